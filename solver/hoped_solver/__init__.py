@@ -1,0 +1,1 @@
+"""HOPE, RaDE and ambiguity scores: mathematics on arrays."""

@@ -1,0 +1,1 @@
+"""Compiled loops over flat arrays, kept apart from the logic that calls them."""

@@ -1,0 +1,1 @@
+"""Fixtures and helpers that the tests and the benchmarks share."""
