@@ -1,0 +1,1 @@
+"""The mutable graph and the rules by which events change it."""

@@ -1,0 +1,1 @@
+"""Sources of events: decoding, files and followed files."""

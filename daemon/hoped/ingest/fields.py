@@ -1,0 +1,19 @@
+"""Where an event's parts lie in a record: the `[fields]` table, or `HOPED_FIELDS_*`."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Fields(BaseModel):
+    """A dot in a name steps into a nested object."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    envelope: Literal["none", "debezium"] = "none"
+    source: str = "source"
+    target: str = "target"
+    weight: str = "weight"
+    time: str = "time"
+    op: str = "op"
+    node: str = "node"

@@ -1,0 +1,35 @@
+"""What the publisher asks of a sink."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+from hoped.records import Message
+
+# Plain JSON, saved in the checkpoint.
+SinkPosition = Mapping[str, Any]
+
+# Stands for the value of a record that some readers hold and others do not, such as one of an aborted transaction.
+IN_DOUBT = b""
+
+
+class Sink(Protocol):
+    """Used by one thread at a time. Each call raises `UnavailableError` in bounded time while the output cannot be
+    reached, and can then be repeated. Any other `HopedError`, such as another writer's claim, stops the daemon."""
+
+    def open(self, position: SinkPosition | None) -> bool:
+        """Become the only writer, and create what is missing.
+
+        Returns whether the output still holds what was written up to `position`: False for None, for another output,
+        and for one that was deleted or created again.
+        """
+
+    def read_back(self) -> Iterator[list[Message]]:
+        """Yield, in order for each key, what lies past the position if `open` returned True, and else all of it.
+
+        Rejected records are left out. A value may be `IN_DOUBT`.
+        """
+
+    def write(self, messages: Sequence[Message]) -> SinkPosition:
+        """Return once every message is durable, with the position just past them. With none, only report it."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Refreshing the embedding, and keeping it current in between."""
