@@ -1,0 +1,205 @@
+"""A real Apache Kafka on loopback, run from its Maven jars.
+
+`python -m tests.support.broker [--port 9092]` runs one in the foreground.
+"""
+
+import argparse
+import hashlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+from kafka import KafkaAdminClient
+
+from tests.support.needs import missing, program
+
+POM = Path(__file__).with_name("kafka.pom.xml")
+CLUSTER_ID = "aG9wZWQtdGVzdC1icm9rZQ"
+# These processes are short-lived and share few cores with the daemon, so the optimising compiler never pays.
+QUICK_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true"]
+SETTINGS = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "auto.create.topics.enable": "false",
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 1,
+    "group.initial.rebalance.delay.ms": 0,
+    "log.cleaner.backoff.ms": 200,
+    "log.cleaner.dedupe.buffer.size": 8 << 20,
+    "log.index.size.max.bytes": 1 << 20,
+    "num.network.threads": 2,
+    "num.io.threads": 2,
+    "background.threads": 2,
+}
+
+
+def free_port(wanted=0):
+    """Any free port, or `wanted`. One that is taken raises OSError."""
+    with socket.create_server(("127.0.0.1", wanted)) as probe:
+        return probe.getsockname()[1]
+
+
+def classpath():
+    """Kafka's jars, with its command-line tools. Maven fetches them on first use."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hoped"
+    jars = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    cache.mkdir(parents=True, exist_ok=True)
+    with FileLock(cache / "fetch.lock"):
+        if not jars.exists():
+            maven = program("mvn", "install Maven, which fetches the jars of Apache Kafka")
+            print(f"Fetching Apache Kafka into {jars}", file=sys.stderr)
+            with tempfile.TemporaryDirectory(dir=cache) as work:
+                pom = shutil.copy(POM, Path(work) / "pom.xml")
+                command = [maven, "-B", "-q", "-f", pom, "dependency:copy-dependencies", "-DoutputDirectory=jars"]
+                fetch = subprocess.run(command, capture_output=True, text=True)
+                if fetch.returncode:
+                    missing(f"Maven could not fetch Apache Kafka from Maven Central:\n{fetch.stdout[-1000:]}")
+                (Path(work) / "jars").rename(jars)
+    return str(jars / "*")
+
+
+def java(main_class, *arguments):
+    """The command that runs one of Kafka's classes, such as `org.apache.kafka.tools.consumer.ConsoleConsumer`."""
+    runtime = program("java", "install Java 17 or later, which runs Apache Kafka")
+    return [runtime, *QUICK_JVM, "-Xmx512m", "-cp", classpath(), main_class, *map(str, arguments)]
+
+
+class Broker:
+    """One KRaft node with its data in `folder`. As a context manager it starts and stops.
+
+    `listeners` maps the names of further listeners to their security protocols; `ports` has each one's port.
+    """
+
+    def __init__(self, folder, port=0, listeners=None, settings=None):
+        protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
+        self.folder = Path(folder)
+        self.ports = {name: free_port() for name in protocols} | {"PLAINTEXT": free_port(port)}
+        self.address = f"127.0.0.1:{self.ports['PLAINTEXT']}"
+        self._process = None
+        self._properties = self.folder / "server.properties"
+        endpoints = ",".join(f"{name}://127.0.0.1:{port}" for name, port in self.ports.items())
+        properties = SETTINGS | {
+            "listeners": endpoints,
+            "advertised.listeners": endpoints,
+            "listener.security.protocol.map": ",".join(f"{name}:{protocol}" for name, protocol in protocols.items()),
+            "controller.quorum.voters": f"1@127.0.0.1:{self.ports['CONTROLLER']}",
+            "log.dirs": self.folder / "data",
+            **(settings or {}),
+        }
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._properties.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        """Return once clients are served. After `stop` it comes back on the same ports, with its data."""
+        if not (self.folder / "data").exists():
+            command = java("kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", self._properties)
+            formatted = subprocess.run(command, capture_output=True, text=True)
+            if formatted.returncode:
+                missing(f"Apache Kafka does not run; it needs Java 17 or later:\n{formatted.stderr[-1000:]}")
+        log = self.folder / "broker.log"
+        with log.open("w") as output:
+            self._process = subprocess.Popen(java("kafka.Kafka", self._properties), stdout=output, stderr=output)
+        deadline = time.monotonic() + 180
+        while not self._serves():
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                self.kill()
+                raise RuntimeError(f"the broker did not start:\n{log.read_text()[-3000:]}")
+            time.sleep(0.1)
+
+    def stop(self):
+        self._process.terminate()
+        self._process.wait(60)
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def freeze(self):
+        """Connections stay open and nothing answers, as in a long pause of the garbage collector."""
+        self._process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self._process.send_signal(signal.SIGCONT)
+
+    def wait(self):
+        return self._process.wait()
+
+    def url(self, name):
+        return f"kafka://{self.address}/{name}"
+
+    def admin(self):
+        return KafkaAdminClient(bootstrap_servers=self.address)
+
+    def create_topic(self, name=None, partitions=1, configs=None):
+        """Return the topic's name, which is a new one by default."""
+        name = name or unique_name()
+        with self.admin() as admin:
+            topic = {"num_partitions": partitions, "replication_factor": 1, "configs": configs or {}}
+            admin.create_topics({name: topic}, wait_for_metadata=True)
+        return name
+
+    def delete_topic(self, name):
+        with self.admin() as admin:
+            admin.delete_topics([name])
+            while name in admin.list_topics():
+                time.sleep(0.05)
+
+    def _serves(self):
+        try:
+            socket.create_connection(("127.0.0.1", self.ports["PLAINTEXT"]), timeout=1).close()
+        except OSError:
+            return False
+        with self.admin() as admin:
+            return bool(admin.describe_cluster()["brokers"])
+
+
+def unique_name():
+    """A topic name or prefix that no other test uses."""
+    return f"t{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """Shared by all tests. One that stops or freezes it must bring it back."""
+    with Broker(tmp_path_factory.mktemp("broker")) as running:
+        yield running
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Run Apache Kafka on loopback. Its topics go when it stops.")
+    parser.add_argument("--port", type=int, default=9092)
+    port = parser.parse_args().port
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with tempfile.TemporaryDirectory(prefix="hoped-kafka-") as folder, Broker(folder, port) as running:
+            print(f"Kafka is listening on {running.address}. Ctrl-C stops it and deletes its topics.", flush=True)
+            sys.exit(running.wait())
+    except KeyboardInterrupt:
+        pass
+    except (pytest.skip.Exception, pytest.fail.Exception, OSError, RuntimeError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
