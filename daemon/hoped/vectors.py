@@ -1,0 +1,218 @@
+"""Source and target vectors by row, with exact top-k search. One thread writes; any thread reads and searches."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float32]
+Rows = NDArray[np.integer] | Sequence[int]
+Side = Literal["source", "target", "both"]
+
+_SOURCE, _TARGET = 0, 1
+_HALVES = {"source": (_SOURCE,), "target": (_TARGET,), "both": (_SOURCE, _TARGET)}
+_BLOCK = 4096  # rows gathered at once: they fit the cache, and hold the lock well under a millisecond
+_GATHER_COST = 4  # picking a row out of the base costs about as much as this many rows read in sequence
+_SLACK = 1 - 1e-4  # a float32 inner product can pass its bound by rounding
+
+
+class Ranking(NamedTuple):
+    """Rows by falling score, and by rising row among equal scores."""
+
+    rows: NDArray[np.integer]
+    scores: NDArray[np.float64]
+
+
+class _Index(NamedTuple):
+    norms: Matrix  # source and target × rows
+    order: NDArray[np.integer]  # the rows with a nonzero target, longest first
+    minus_norms: Matrix  # their negated norms, which rise, as `searchsorted` needs
+
+
+class VectorTable:
+    """Two base matrices, which are neither copied nor changed, under an overlay of newer rows."""
+
+    def __init__(self, source: Matrix, target: Matrix) -> None:
+        self.dim: int = source.shape[1]
+        self._base = (source, target)
+        self._index: _Index | None = None
+        self._index_lock = threading.Lock()
+        self._lock = threading.Lock()
+        # The overlay is kept in slots, in order of first writing. Slot 0 stands for "not overlaid".
+        self._used = 1
+        self._slot_of = np.zeros(len(source), np.int32)
+        self._row_of = np.zeros(1, np.int64)
+        self._overlay = np.zeros((1, 2, self.dim), np.float32)
+        self._overlay_norms = np.zeros((1, 2), np.float32)
+
+    @property
+    def written(self) -> NDArray[np.int64]:
+        """The overlaid rows, in order of first writing."""
+        with self._lock:
+            return self._row_of[1 : self._used].copy()
+
+    def write(self, rows: Rows, source: Matrix, target: Matrix) -> None:
+        """Lay newer vectors over distinct rows, which may lie past the end of the base."""
+        rows = np.asarray(rows, np.int64)
+        if not len(rows):
+            return
+        pairs = np.stack((source, target), axis=1, dtype=np.float32)
+        norms = _norms(pairs)
+        slot_of = grown(self._slot_of, int(rows.max()) + 1)
+        slots = slot_of[rows]
+        fresh = slots == 0
+        used = self._used + int(np.count_nonzero(fresh))
+        slots[fresh] = np.arange(self._used, used)
+        stores = [grown(store, used) for store in (self._row_of, self._overlay, self._overlay_norms)]
+        with self._lock:
+            self._slot_of, self._used = slot_of, used
+            self._row_of, self._overlay, self._overlay_norms = stores
+            self._slot_of[rows], self._row_of[slots] = slots, rows
+            self._overlay[slots], self._overlay_norms[slots] = pairs, norms
+
+    def read(self, rows: Rows) -> tuple[Matrix, Matrix]:
+        """Copies of the rows' source and target vectors. A row that was never set is zero."""
+        rows = np.asarray(rows, np.int64)
+        source, target = np.zeros((2, len(rows), self.dim), np.float32)
+        in_base = rows < len(self._base[_SOURCE])
+        source[in_base], target[in_base] = (half[rows[in_base]] for half in self._base)
+        with self._lock:
+            mapped = np.flatnonzero(rows < len(self._slot_of))
+            overlaid = mapped[self._slot_of[rows[mapped]] > 0]
+            pairs = self._overlay[self._slot_of[rows[overlaid]]]
+        source[overlaid], target[overlaid] = pairs[:, _SOURCE], pairs[:, _TARGET]
+        return source, target
+
+    def prepare(self) -> None:
+        """Sort the base by norm now, and spare the first search that wait."""
+        self._prepared()
+
+    def top_targets(self, query: Matrix, k: int, exclude: Rows = ()) -> Ranking:
+        """The k rows whose targets have the largest inner product with `query`. Zero targets are left out.
+
+        No row can score above its norm times the query's, so the scan takes the longest first and stops early.
+        """
+        best = _Best(k, exclude)
+        length = float(np.linalg.norm(query.astype(np.float64)))
+        if not length:
+            return best.ranking()
+        unit = (query.astype(np.float64) / length).astype(np.float32)
+        index, base = self._prepared(), self._base[_TARGET]
+        used, slot_of = self._snapshot()
+        done = 0
+        while (reach := int(np.searchsorted(index.minus_norms, -np.float32(best.floor * _SLACK), "right"))) > done:
+            if done >= 8 * _BLOCK and (reach - done) * _GATHER_COST > len(base):
+                scores = base @ unit
+                scores[index.order[:done]] = -np.inf
+                rest = np.flatnonzero((scores >= best.floor) & (scores > -np.inf) & (index.norms[_TARGET] > 0))
+                best.offer(*_not_overlaid(rest, scores[rest], slot_of, used))
+                break
+            rows = index.order[done : min(reach, done + _BLOCK)]
+            best.offer(*_not_overlaid(rows, base.take(rows, axis=0) @ unit, slot_of, used))
+            done += len(rows)
+        norms = self._overlay_norms[:used, _TARGET]
+        hopeful = np.flatnonzero((norms > 0) & (norms >= best.floor * _SLACK))
+        for start in range(0, len(hopeful), _BLOCK):
+            slots = hopeful[start : start + _BLOCK]
+            with self._lock:
+                rows, targets = self._row_of[slots], self._overlay[slots, _TARGET]
+            best.offer(rows, targets @ unit)
+        return best.ranking(length)
+
+    def most_similar(self, source: Matrix, target: Matrix, k: int, exclude: Rows = (), side: Side = "both") -> Ranking:
+        """The k rows of largest cosine with one node's vectors; "both" joins the two. Zero rows are left out."""
+        best = _Best(k, exclude)
+        halves = list(_HALVES[side])
+        query = np.stack((source, target), dtype=np.float64)[halves]
+        if not query.any():
+            return best.ranking()
+        units = (query / np.linalg.norm(query)).astype(np.float32)
+
+        def cosines(vectors: Sequence[Matrix], norms: Matrix) -> tuple[NDArray[np.int64], Matrix]:
+            products: Any = sum(vectors[half] @ unit for half, unit in zip(halves, units, strict=True))
+            lengths = np.hypot.reduce(norms[halves], axis=0)
+            nonzero = np.flatnonzero(lengths)
+            return nonzero, products[nonzero] / lengths[nonzero]
+
+        used, slot_of = self._snapshot()
+        best.offer(*_not_overlaid(*cosines(self._base, self._prepared().norms), slot_of, used))
+        for start in range(1, used, _BLOCK):
+            block = slice(start, min(used, start + _BLOCK))
+            with self._lock:
+                pairs = self._overlay[block]
+                nonzero, scores = cosines((pairs[:, _SOURCE], pairs[:, _TARGET]), self._overlay_norms[block].T)
+                rows = self._row_of[block][nonzero]
+            best.offer(rows, scores)
+        rows, cosine = best.ranking()
+        return Ranking(rows, cosine.clip(-1, 1))
+
+    def _snapshot(self) -> tuple[int, NDArray[np.int32]]:
+        """A search ignores slots taken after its start, so that it meets each row exactly once."""
+        with self._lock:
+            return self._used, self._slot_of
+
+    def _prepared(self) -> _Index:
+        with self._index_lock:
+            if self._index is None:
+                norms = np.stack([_norms(half) for half in self._base])
+                order = np.argsort(-norms[_TARGET])[: np.count_nonzero(norms[_TARGET])]
+                self._index = _Index(norms, order, -norms[_TARGET, order])
+            return self._index
+
+
+class _Best:
+    """The k best rows of those offered so far."""
+
+    def __init__(self, k: int, exclude: Rows) -> None:
+        if k < 1:
+            raise ValueError(f"k must be at least 1, not {k}")
+        self._k = k
+        self._exclude = np.asarray(exclude, np.int64)
+        self._rows: NDArray[np.integer] = np.empty(0, np.int64)
+        self._scores = np.empty(0, np.float32)
+        self.floor = -np.inf  # a lower score cannot enter
+
+    def offer(self, rows: NDArray[np.integer], scores: Matrix) -> None:
+        enough = self._k + len(self._exclude)
+        floor = self.floor
+        if len(rows) > enough and floor == -np.inf:
+            floor = float(np.partition(scores, -enough)[-enough])
+        hopeful = np.flatnonzero(scores >= floor)
+        if not len(hopeful):
+            return
+        hopeful = hopeful[~np.isin(rows[hopeful], self._exclude)]
+        rows, scores = np.concatenate((self._rows, rows[hopeful])), np.concatenate((self._scores, scores[hopeful]))
+        kept = np.lexsort((rows, -scores))[: self._k]
+        self._rows, self._scores = rows[kept], scores[kept]
+        if len(kept) == self._k:
+            self.floor = float(self._scores[-1])
+
+    def ranking(self, scale: float = 1) -> Ranking:
+        return Ranking(self._rows, self._scores.astype(np.float64) * scale)
+
+
+def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
+    """`array` if it has `length` rows, else a copy of at least twice the length, padded with zeros."""
+    if length <= len(array):
+        return array
+    larger = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+def _not_overlaid(
+    rows: NDArray[np.integer], scores: Matrix, slot_of: NDArray[np.int32], used: int
+) -> tuple[NDArray[np.integer], Matrix]:
+    if used == 1:
+        return rows, scores
+    slots = slot_of[rows]
+    current = (slots == 0) | (slots >= used)
+    return rows[current], scores[current]
+
+
+def _norms(vectors: Matrix) -> Matrix:
+    # Summed in float64, since the squares of a short vector underflow in float32.
+    norms: Matrix = np.sqrt(np.einsum("...i,...i->...", vectors, vectors, dtype=np.float64)).astype(np.float32)
+    return norms
