@@ -85,6 +85,15 @@ class VectorTable:
         source[overlaid], target[overlaid] = pairs[:, _SOURCE], pairs[:, _TARGET]
         return source, target
 
+    def norms(self, length: int) -> tuple[Matrix, Matrix]:
+        """The norms of the first `length` source and target vectors."""
+        base = self._prepared().norms[:, :length]
+        norms = np.pad(base, ((0, 0), (0, length - base.shape[1])))
+        with self._lock:
+            slots = np.flatnonzero(self._row_of[1 : self._used] < length) + 1
+            norms[:, self._row_of[slots]] = self._overlay_norms[slots].T
+        return norms[_SOURCE], norms[_TARGET]
+
     def prepare(self) -> None:
         """Sort the base by norm now, and spare the first search that wait."""
         self._prepared()
@@ -145,8 +154,8 @@ class VectorTable:
                 nonzero, scores = cosines((pairs[:, _SOURCE], pairs[:, _TARGET]), self._overlay_norms[block].T)
                 rows = self._row_of[block][nonzero]
             best.offer(rows, scores)
-        rows, cosine = best.ranking()
-        return Ranking(rows, cosine.clip(-1, 1))
+        ranking = best.ranking()
+        return Ranking(ranking.rows, ranking.scores.clip(-1, 1))
 
     def _snapshot(self) -> tuple[int, NDArray[np.int32]]:
         """A search ignores slots taken after its start, so that it meets each row exactly once."""

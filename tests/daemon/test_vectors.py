@@ -37,6 +37,8 @@ def assert_top(ranking, scores, eligible, k, atol):
 def test_read_gives_the_newest_vectors_and_zeros_elsewhere(rows):
     table, source, target = overlaid_table(np.random.default_rng(rows), rows)
     np.testing.assert_array_equal(table.read(np.arange(len(source))), (source, target))
+    for length in (2, len(source)):
+        np.testing.assert_allclose(table.norms(length), np.linalg.norm([source, target], axis=2)[:, :length], rtol=1e-5)
     assert not np.any(table.read([10**7]))
     assert table.read([])[0].shape == (0, 6)
 

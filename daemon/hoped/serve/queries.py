@@ -1,0 +1,150 @@
+"""Questions about the nodes of a view, shared by the HTTP API and the Subscriber."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from hoped.errors import HopedError
+from hoped.records import as_decimals
+from hoped.serve.answers import (
+    AmbiguousNode,
+    Match,
+    Matches,
+    Node,
+    NodeId,
+    Recommendations,
+    Score,
+    Scores,
+    Share,
+)
+from hoped.serve.view import View
+from hoped.vectors import Ranking, Side, VectorTable
+
+_DESCRIBED_BY = 10
+_WHY_ZERO = "it is new, or has no such edges, or lies outside the part of the graph that the dimensions cover"
+
+
+class UnknownNodeError(HopedError, LookupError):
+    def __init__(self, node: str) -> None:
+        super().__init__(f"there is no node {node[:200]!r}")
+
+
+def describe(view: View, node: str) -> Node:
+    row, status = row_of(view, node), view.status()
+    source, target = view.vectors().read([row])
+    rade = view.rade(row)
+    return Node(
+        id=node,
+        source=as_decimals(source[0]),
+        target=as_decimals(target[0]),
+        rade=None if rade is None else as_decimals(rade[0]),
+        described_by=described_by(view, row, _DESCRIBED_BY),
+        ambiguity=view.ambiguity(row),
+        split=view.split(row),
+        version=status.version,
+        epoch=status.epoch,
+    )
+
+
+def described_by(view: View, row: int, count: int) -> list[Share]:
+    """The representatives with the largest weights in a node's RaDE vector."""
+    if (rade := view.rade(row)) is None:
+        return []
+    weights, names = rade
+    shares: list[Share] = []
+    for slot in np.argsort(-weights, kind="stable").tolist():
+        if len(shares) == count or weights[slot] <= 0:
+            break
+        if slot < len(names) and (name := names[slot]) is not None:
+            shares.append(Share(name, slot, round(float(weights[slot]), 7)))
+    return shares
+
+
+def recommend(view: View, node: str, k: int, exclude: Iterable[NodeId] = ()) -> Recommendations:
+    row, status, table = row_of(view, node), view.status(), view.vectors()
+    known = view.out_neighbours(row)
+    answer = Recommendations(
+        id=node, results=[], known_edges_excluded=known is not None, version=status.version, epoch=status.epoch
+    )
+    source = table.read([row])[0][0]
+    if not source.any():
+        answer.message = f"This node's source vector is zero, so nothing can be recommended: {_WHY_ZERO}."
+        return answer
+    left_out = np.array([row, *(other for name in exclude if (other := view.row(str(name))) is not None)])
+    if known is None:
+        answer.message = "Known edges were not left out, since a replica has no edges. Pass their targets in `exclude`."
+    else:
+        left_out = np.concatenate((left_out, known), dtype=np.int64)
+    ranking = table.top_targets(source, k, left_out)
+    if len(ranking.rows) < k or ranking.scores[-1] < 0:
+        ranking = _with_zero_targets(view, table, ranking, k, left_out.tolist())
+    answer.results = _matches(view, ranking)
+    return answer
+
+
+def similar(view: View, node: str, k: int, side: Side = "both") -> Matches:
+    row, status, table = row_of(view, node), view.status(), view.vectors()
+    (source,), (target,) = table.read([row])
+    answer = Matches(id=node, results=[], version=status.version, epoch=status.epoch)
+    if np.any({"source": source, "target": target, "both": (source, target)}[side]):
+        answer.results = _matches(view, table.most_similar(source, target, k, [row], side))
+    else:
+        vectors = "vectors are" if side == "both" else f"{side} vector is"
+        answer.message = f"This node's {vectors} zero, so no node is similar to it: {_WHY_ZERO}."
+    return answer
+
+
+def score(view: View, source: str, target: str) -> Score:
+    answer = scores(view, [(source, target)])
+    if answer.scores[0] is None:
+        raise UnknownNodeError(answer.unknown[0])
+    return Score(source, target, answer.scores[0], answer.version, answer.epoch)
+
+
+def scores(view: View, pairs: Sequence[tuple[NodeId, NodeId]]) -> Scores:
+    status, table = view.status(), view.vectors()
+    answer = Scores([], [], status.version, status.epoch)
+    unknown: dict[str, None] = {}
+    # In blocks, so that the copies of the vectors stay small.
+    for start in range(0, len(pairs), 2048):
+        names = [str(name) for source, target in pairs[start : start + 2048] for name in (source, target)]
+        found = [view.row(name) for name in names]
+        unknown |= {name: None for name, row in zip(names, found, strict=True) if row is None}
+        rows = np.array([-1 if row is None else row for row in found]).reshape(-1, 2)
+        known = (rows >= 0).all(axis=1)
+        products = np.full(len(rows), None)
+        sources, targets = table.read(rows[known, 0])[0], table.read(rows[known, 1])[1]
+        products[known] = np.einsum("ij,ij->i", sources, targets, dtype=np.float64)
+        answer.scores += products.tolist()
+    answer.unknown = list(unknown)
+    return answer
+
+
+def most_ambiguous(view: View, k: int) -> list[AmbiguousNode]:
+    rows = view.most_ambiguous(k)
+    return [
+        AmbiguousNode(node, value, view.split(row))
+        for row, node in zip(rows.tolist(), view.ids(rows), strict=True)
+        if node is not None and (value := view.ambiguity(row))
+    ]
+
+
+def row_of(view: View, node: str) -> int:
+    if (row := view.row(node)) is None:
+        raise UnknownNodeError(node)
+    return row
+
+
+def _with_zero_targets(view: View, table: VectorTable, ranking: Ranking, k: int, left_out: list[int]) -> Ranking:
+    """The table passes over zero targets, but their score of 0 beats a negative one."""
+    occupied = view.occupied()
+    zero = np.flatnonzero(occupied & (table.norms(len(occupied))[1] == 0))[: 2 * k + len(left_out)]
+    zero = np.setdiff1d(zero, [*left_out, *ranking.rows])
+    rows, values = np.concatenate((ranking.rows, zero)), np.concatenate((ranking.scores, np.zeros(len(zero))))
+    best = np.argsort(-values, kind="stable")[:k]
+    return Ranking(rows[best], values[best])
+
+
+def _matches(view: View, ranking: Ranking) -> list[Match]:
+    named = zip(view.ids(ranking.rows), ranking.scores.tolist(), strict=True)
+    return [Match(node, value) for node, value in named if node is not None]

@@ -1,0 +1,85 @@
+"""A view over plain arrays, and a real HTTP server in front of it."""
+
+from contextlib import contextmanager
+
+import numpy as np
+
+from hoped.serve.server import HttpServer
+from hoped.serve.view import Status
+from hoped.settings import Settings
+from hoped.vectors import VectorTable
+
+
+class ArrayView:
+    """`edges` is a CSR matrix, or None as on a replica. An id of None marks a free row."""
+
+    def __init__(self, ids, source, target, edges=None):
+        self.names = ids
+        self.rows = {name: row for row, name in enumerate(ids) if name is not None}
+        self.table = VectorTable(source, target)
+        self.edges = edges
+        self.held = np.array([name is not None for name in ids], bool)
+        self.state = Status(
+            nodes=len(self.rows),
+            edges=0 if edges is None else edges.nnz,
+            pending_events=0,
+            version=3,
+            epoch=1,
+            ready=True,
+        )
+        self.not_alive, self.not_ready = [], []
+        self.weights, self.slots = None, []
+        self.scores, self.splits = np.zeros(len(ids)), {}
+
+    def status(self):
+        return self.state
+
+    def why_not_alive(self):
+        return self.not_alive
+
+    def why_not_ready(self):
+        return self.not_ready
+
+    def metrics(self):
+        return b"hoped_nodes %d\n" % len(self.rows)
+
+    def vectors(self):
+        return self.table
+
+    def row(self, node):
+        return self.rows.get(node)
+
+    def ids(self, rows):
+        return [self.names[row] for row in rows]
+
+    def occupied(self):
+        return self.held
+
+    def out_neighbours(self, row):
+        return None if self.edges is None else self.edges.indices[self.edges.indptr[row] : self.edges.indptr[row + 1]]
+
+    def rade(self, row):
+        return None if self.weights is None else (self.weights[row], self.slots)
+
+    def representatives(self):
+        return self.slots
+
+    def ambiguity(self, row):
+        return float(self.scores[row])
+
+    def split(self, row):
+        return self.splits.get(row)
+
+    def most_ambiguous(self, count):
+        return np.argsort(-self.scores)[:count]
+
+
+@contextmanager
+def serving(view, **settings):
+    """Yield the address of a server on a free loopback port."""
+    server = HttpServer(view, Settings(**{"listen": "127.0.0.1:0"} | settings))
+    server.start()
+    try:
+        yield server.url
+    finally:
+        server.stop()
