@@ -1,0 +1,85 @@
+"""The edges between rows: a hash table of pairs, threaded by each row's lists of out- and in-edges."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hoped.graph import kernels
+from hoped.graph.buckets import random_seed, with_room
+from hoped.graph.kernels import COUNT, DEGREE, NONE, OUT, USED, Flags, Floats, Int32, Int64
+from hoped_solver.growth import grown
+
+
+class Outcome(NamedTuple):
+    """What each event did."""
+
+    slots: Int32  # -1 for the removal of an absent edge
+    flipped: Flags  # the edge came or went
+    before: Floats  # its weight and time; the weight is 0 while it is absent
+    after: Floats
+
+
+class EdgeStore:
+    """An edge lives in a slot of the column arrays. A free slot has -1 for both ends."""
+
+    def __init__(self, *, summed: bool, decay_rate: float, timed: bool) -> None:
+        self._summed, self._decay_rate, self._timed = summed, decay_rate, timed
+        self._seed = random_seed()
+        self._buckets: Int64 = np.zeros(16, np.int64)
+        self._links: Int32 = np.zeros((0, 4), np.int32)
+        self._nodes: Int32 = np.zeros((0, 4), np.int32)
+        self._counters: Int64 = np.array([0, NONE, 0], np.int64)
+        self.ends: Int32 = np.zeros((0, 2), np.int32)
+        self.weight: Floats = np.zeros(0)
+        self.time: Floats = np.zeros(0)
+        # Where each edge's last event came from, which decides whether an erase takes it.
+        self.record_time: Floats = np.zeros(0)
+        self.partition: Int32 = np.zeros(0, np.int32)
+
+    def __len__(self) -> int:
+        return int(self._counters[COUNT])
+
+    @property
+    def used(self) -> int:
+        """No slot from here on has held an edge."""
+        return int(self._counters[USED])
+
+    @property
+    def degrees(self) -> Int32:
+        """Each row's out-degree and in-degree. There may be more entries than rows."""
+        return self._nodes[:, DEGREE:]
+
+    def occupied(self) -> Flags:
+        return self.ends[: self.used, OUT] >= 0
+
+    def reserve_rows(self, rows: int) -> None:
+        self._nodes = grown(self._nodes, rows)
+
+    def slots_of(self, row: int, side: int) -> Int32:
+        """The slots of the row's out-edges or in-edges."""
+        slots = np.empty(self._nodes[row, DEGREE + side], np.int32)
+        kernels.walk(int(self._nodes[row, side]), side, self._links, slots)
+        return slots
+
+    def change(self, pairs: Int32, adding: Flags, weights: Floats, times: Floats) -> Outcome:
+        """Add or remove each pair in turn."""
+        size = len(pairs)
+        self.reserve(int(np.count_nonzero(adding)))
+        slots, flipped = np.empty(size, np.int32), np.empty(size, np.bool_)
+        structure = self._seed, self._buckets, self.ends, self._links, self._nodes, self._counters
+        kernels.change_edges(pairs, adding, *structure, slots, flipped)
+        before, after = np.zeros((size, 2)), np.zeros((size, 2))
+        rule = self._summed, self._decay_rate
+        kernels.change_weights(slots, adding, flipped, weights, times, *rule, self.weight, self.time, before, after)
+        return Outcome(slots, flipped, before, after)
+
+    def reserve(self, new: int) -> None:
+        """Make room for `new` more edges."""
+        self._buckets = with_room(self._buckets, len(self) + new)
+        slots = max(self.used, len(self) + new)
+        if slots > len(self.ends):
+            self.ends, self._links = grown(self.ends, slots), grown(self._links, slots)
+            self.weight, self.record_time = grown(self.weight, slots), grown(self.record_time, slots)
+            self.partition = grown(self.partition, slots)
+            if self._timed:
+                self.time = grown(self.time, slots)

@@ -1,0 +1,258 @@
+"""Compiled loops of the id table and the edge store.
+
+Both use a hash table with linear probing. A bucket is 0 when empty, and otherwise holds 32 bits of the hash above
+the entry's index plus one, so the table can be resized, and a bucket removed, without a look at the entries.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hoped_solver.kernels.jit import kernel
+
+Bytes = NDArray[np.uint8]
+Int32 = NDArray[np.int32]
+Int64 = NDArray[np.int64]
+Words = NDArray[np.uint64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+NONE = -1
+OUT, IN = 0, 1  # a side: the column of `ends`, and of the list heads in `nodes`
+DEGREE = 2  # nodes[row, DEGREE + side]
+PREVIOUS = 2  # links[slot, side] is the next edge of the list, and links[slot, PREVIOUS + side] the one before
+USED, FREE, COUNT = 0, 1, 2  # the edge store's counters: slots ever used, the first free slot, edges
+ROWS, SPARE, HEAP = 0, 1, 2  # the id table's counters: rows ever used, rows to reuse, bytes used
+
+_LOW = 0xFFFFFFFF
+
+
+@kernel
+def _mix(word: np.uint64) -> np.uint64:
+    word = (word ^ (word >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    word = (word ^ (word >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return word ^ (word >> np.uint64(32))
+
+
+@kernel
+def _vacate(buckets: Int64, hole: int) -> None:
+    """Empty a bucket, and move back the later ones that probed past it."""
+    mask = len(buckets) - 1
+    at = (hole + 1) & mask
+    while buckets[at] != 0:
+        if (at - (buckets[at] >> 32)) & mask >= (at - hole) & mask:
+            buckets[hole] = buckets[at]
+            hole = at
+        at = (at + 1) & mask
+    buckets[hole] = 0
+
+
+@kernel
+def insert_buckets(entries: Int64, buckets: Int64) -> None:
+    mask = len(buckets) - 1
+    for entry in entries:
+        if entry != 0:
+            at = (entry >> 32) & mask
+            while buckets[at] != 0:
+                at = (at + 1) & mask
+            buckets[at] = entry
+
+
+@kernel
+def remove_buckets(entries: Int64, buckets: Int64) -> None:
+    mask = len(buckets) - 1
+    for entry in entries:
+        at = (entry >> 32) & mask
+        while buckets[at] != entry:
+            at = (at + 1) & mask
+        _vacate(buckets, at)
+
+
+@kernel
+def hash_texts(offsets: Int64, text: Bytes, seed: np.uint64, hashes: Words) -> None:
+    for i in range(len(hashes)):
+        word = seed
+        for at in range(offsets[i], offsets[i + 1]):
+            word = (word ^ np.uint64(text[at])) * np.uint64(0x9E3779B97F4A7C15)
+            word ^= word >> np.uint64(29)
+        hashes[i] = _mix(word)
+
+
+@kernel
+def find_ids(
+    offsets: Int64,
+    text: Bytes,
+    tags: Int64,
+    add: bool,
+    buckets: Int64,
+    spans: Int64,
+    heap: Bytes,
+    spare: Int32,
+    counters: Int64,
+    rows: Int32,
+    added: Flags,
+) -> None:
+    """Set rows[i] to the row of text i. An unknown text gets a row if `add`, and otherwise NONE."""
+    mask = len(buckets) - 1
+    # A first pass without branches lets the cache misses of many ids overlap.
+    for i in range(len(rows)):
+        rows[i] = (buckets[tags[i] & mask] & _LOW) - 1
+    for i in range(len(rows)):
+        if rows[i] != NONE:
+            rows[i] = heap[spans[rows[i], 0]]
+    for i in range(len(rows)):
+        start, size = offsets[i], offsets[i + 1] - offsets[i]
+        at = tags[i] & mask
+        row = NONE
+        while buckets[at] != 0 and row == NONE:
+            candidate = (buckets[at] & _LOW) - 1
+            if buckets[at] >> 32 == tags[i] and spans[candidate, 1] == size:
+                stored, difference = spans[candidate, 0], 0
+                for k in range(size):
+                    difference |= heap[stored + k] ^ text[start + k]
+                if difference == 0:
+                    row = candidate
+            at = (at + 1) & mask
+        if row == NONE and add:
+            if counters[SPARE] > 0:
+                counters[SPARE] -= 1
+                row = spare[counters[SPARE]]
+            else:
+                row = counters[ROWS]
+                counters[ROWS] += 1
+            for k in range(size):
+                heap[counters[HEAP] + k] = text[start + k]
+            spans[row, 0], spans[row, 1] = counters[HEAP], size
+            counters[HEAP] += size
+            buckets[at] = (tags[i] << 32) | (row + 1)
+            added[i] = True
+        rows[i] = row
+
+
+@kernel
+def gather_texts(starts: Int64, offsets: Int64, heap: Bytes, text: Bytes) -> None:
+    for i in range(len(starts)):
+        for k in range(offsets[i + 1] - offsets[i]):
+            text[offsets[i] + k] = heap[starts[i] + k]
+
+
+@kernel
+def _edge_tag(source: int, target: int, seed: np.uint64) -> int:
+    return np.int64(_mix(((np.uint64(source) << np.uint64(32)) | np.uint64(target)) ^ seed) >> np.uint64(33))  # type: ignore[return-value]
+
+
+@kernel
+def change_edges(
+    pairs: Int32,
+    adding: Flags,
+    seed: np.uint64,
+    buckets: Int64,
+    ends: Int32,
+    links: Int32,
+    nodes: Int32,
+    counters: Int64,
+    slots: Int32,
+    flipped: Flags,
+) -> None:
+    """Add or remove each pair in turn. `slots` gets its slot (NONE if absent), and `flipped` whether it came or went."""
+    mask = len(buckets) - 1
+    for i in range(len(pairs)):
+        # As in `find_ids`, for the cache.
+        slots[i] = buckets[_edge_tag(pairs[i, OUT], pairs[i, IN], seed) & mask] & _LOW
+    for i in range(len(pairs)):
+        tag = _edge_tag(pairs[i, OUT], pairs[i, IN], seed)
+        at = tag & mask
+        slot = NONE
+        while buckets[at] != 0:
+            candidate = (buckets[at] & _LOW) - 1
+            if (
+                buckets[at] >> 32 == tag
+                and ends[candidate, OUT] == pairs[i, OUT]
+                and ends[candidate, IN] == pairs[i, IN]
+            ):
+                slot = candidate
+                break
+            at = (at + 1) & mask
+        flipped[i] = adding[i] == (slot == NONE)
+        if flipped[i] and adding[i]:
+            slot = counters[FREE]
+            if slot == NONE:
+                slot = counters[USED]
+                counters[USED] += 1
+            else:
+                counters[FREE] = links[slot, OUT]
+            counters[COUNT] += 1
+            buckets[at] = (tag << 32) | (slot + 1)
+            for side in range(2):
+                row = pairs[i, side]
+                first = nodes[row, side] if nodes[row, DEGREE + side] else NONE
+                ends[slot, side], links[slot, side], links[slot, PREVIOUS + side] = row, first, NONE
+                if first != NONE:
+                    links[first, PREVIOUS + side] = slot
+                nodes[row, side] = slot
+                nodes[row, DEGREE + side] += 1
+        elif flipped[i]:
+            _vacate(buckets, at)
+            for side in range(2):
+                row, after, before = pairs[i, side], links[slot, side], links[slot, PREVIOUS + side]
+                if before == NONE:
+                    nodes[row, side] = after
+                else:
+                    links[before, side] = after
+                if after != NONE:
+                    links[after, PREVIOUS + side] = before
+                nodes[row, DEGREE + side] -= 1
+                ends[slot, side] = NONE
+            links[slot, OUT] = counters[FREE]
+            counters[FREE] = slot
+            counters[COUNT] -= 1
+        slots[i] = slot
+
+
+@kernel
+def change_weights(
+    slots: Int32,
+    adding: Flags,
+    flipped: Flags,
+    given: Floats,
+    times: Floats,
+    summed: bool,
+    rate: float,
+    weight: Floats,
+    time: Floats,
+    before: Floats,
+    after: Floats,
+) -> None:
+    """Follow `change_edges` with the weights. `before` and `after` get each edge's weight and time around the event.
+
+    A weight holds at its edge's time, the latest of its events, and decays at `rate` halvings a second.
+    `time` is empty where no rule needs it.
+    """
+    timed = len(time) > 0
+    for i in range(len(slots)):
+        slot = slots[i]
+        if slot == NONE:
+            continue
+        old, old_time = 0.0, times[i]
+        if not (adding[i] and flipped[i]):
+            old = weight[slot]
+            if timed:
+                old_time = time[slot]
+        before[i, 0], before[i, 1] = old, old_time
+        if adding[i]:
+            new, new_time = given[i], max(old_time, times[i])
+            if summed and rate > 0:
+                new = old * 2.0 ** (rate * (old_time - new_time)) + new * 2.0 ** (rate * (times[i] - new_time))
+            elif summed:
+                new += old
+            weight[slot] = new
+            if timed:
+                time[slot] = new_time
+            after[i, 0], after[i, 1] = new, new_time
+
+
+@kernel
+def walk(first: int, side: int, links: Int32, slots: Int32) -> None:
+    """Fill `slots` with the list of edges that starts at `first`."""
+    for i in range(len(slots)):
+        slots[i] = first
+        first = links[first, side]

@@ -1,0 +1,27 @@
+"""The settings that shape the graph. A stored graph cannot be continued under others."""
+
+from dataclasses import dataclass
+
+from hoped.settings import Settings
+
+
+@dataclass(frozen=True)
+class GraphRules:
+    undirected: bool = False
+    repeats: str = "set"
+    window: float | None = None
+    half_life: float | None = None
+
+    @classmethod
+    def of(cls, settings: Settings) -> "GraphRules":
+        return cls(settings.undirected, settings.repeats, settings.window, settings.half_life)
+
+    @property
+    def decay_rate(self) -> float:
+        """Halvings a second."""
+        return 1 / self.half_life if self.half_life else 0.0
+
+    @property
+    def horizon(self) -> float | None:
+        """How far one event alone may move the clock. None if no rule needs a clock."""
+        return self.window or (8 * self.half_life if self.half_life else None)

@@ -1,0 +1,20 @@
+"""Arrays that grow at their end in amortised constant time."""
+
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+def grown(array: NDArray[Scalar], rows: int, fill: float = 0) -> NDArray[Scalar]:
+    """`array` itself if it has `rows` rows, and otherwise a copy with room to spare."""
+    if rows <= len(array):
+        return array
+    # Spare rows of zeros take no memory until they are written.
+    larger = np.zeros((max(rows + rows // 4, 2 * len(array), 16), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    if fill:
+        larger[len(array) :] = fill
+    return larger
