@@ -40,9 +40,9 @@ class Pattern:
     def sizes(self, rows: NDArray[np.integer]) -> NDArray[np.int64]:
         return self.starts[rows + 1] - self.starts[rows]
 
-    def entries(self, rows: NDArray[np.int64]) -> Codes:
-        """The codes of all entries in `rows`."""
-        sizes = self.sizes(rows)
+    def entries(self, rows: NDArray[np.int64], most: int = LOW_HALF) -> Codes:
+        """The codes of the entries in `rows`, up to `most` of each."""
+        sizes = np.minimum(self.sizes(rows), most)
         places = np.repeat(self.starts[rows] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
         return np.repeat(rows << 32, sizes) | self.members[places]
 
@@ -75,8 +75,8 @@ class Changes:
 
     added: Codes
     removed: Codes
-    directed: Codes
-    """Pairs that gained or lost an edge in either direction, whether or not they became or ceased to be neighbours."""
+    edges: int
+    """How many directed edges came or went."""
     reused: NDArray[np.int64]
     """Rows that now stand for another node."""
 
@@ -97,8 +97,9 @@ class Neighborhoods:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def reused_since(self, old: "Neighborhoods") -> NDArray[np.int64]:
-        return np.flatnonzero(self.keys[: len(old)] != old.keys)
+    def reused_in(self, keys: NDArray[np.uint64]) -> NDArray[np.int64]:
+        """The rows that stand for another node under the later `keys`."""
+        return np.flatnonzero(keys[: len(self)] != self.keys)
 
     def changes_since(self, old: "Neighborhoods") -> Changes | None:
         """What changed, or None if so much did that starting anew is quicker."""
@@ -135,7 +136,7 @@ def neighborhoods(matrix: Any, keys: ArrayLike | None, previous: Neighborhoods |
     if previous is None or changes is None:
         closed = _symmetric(directed)
     else:
-        closed = previous.closed.padded(size).toggled(np.union1d(changes.added, changes.removed))
+        closed = previous.closed.padded(size).toggled(union(changes.added, changes.removed))
     # The copy keeps the next comparison right if the caller changes the matrix in place.
     graph = Neighborhoods(closed, Pattern(directed.starts, directed.members.copy()), keys, tie_breakers(keys))
     if previous is not None:
@@ -165,6 +166,12 @@ def shares(items: NDArray[np.int64], least: int) -> list[NDArray[np.int64]]:
     return np.array_split(items, max(1, min(8 * thread_count(), len(items) // least)))
 
 
+def union(first: Codes, second: Codes) -> Codes:
+    """`np.union1d` by sorting alone, which is several times quicker than its hash table."""
+    codes = np.sort(np.concatenate([first, second]))
+    return codes[np.diff(codes, prepend=-1) != 0]
+
+
 def _describes(graph: Neighborhoods, directed: Pattern, keys: NDArray[np.uint64]) -> bool:
     pairs = (graph.directed.starts, directed.starts), (graph.keys, keys), (graph.directed.members, directed.members)
     return all(np.array_equal(*pair) for pair in pairs)
@@ -185,13 +192,13 @@ def _compare(old: Neighborhoods, directed: Pattern, keys: NDArray[np.uint64]) ->
     count = patterns.differing_entries(before.starts, before.members, directed.starts, directed.members, room)
     if count < 0:
         return None
-    pairs = np.union1d(room[:count], _mirrored(room[:count]))
+    pairs = union(room[:count], _mirrored(room[:count]))
     pairs = pairs[pairs != _mirrored(pairs)]
     linked = directed.locate(pairs)[1] | directed.locate(_mirrored(pairs))[1]
     was_linked = old.closed.padded(size).locate(pairs)[1]
     appended = np.arange(len(old), size)
-    added = np.union1d(pairs[linked & ~was_linked], appended << 32 | appended)
-    return Changes(added, pairs[was_linked & ~linked], pairs, np.flatnonzero(keys[: len(old)] != old.keys))
+    added = union(pairs[linked & ~was_linked], appended << 32 | appended)
+    return Changes(added, pairs[was_linked & ~linked], count, old.reused_in(keys))
 
 
 def _mirrored(codes: Codes) -> Codes:

@@ -90,7 +90,7 @@ def reweigh(
 def score_pairs(
     links: Longs, via_starts: Longs, via: Unsigned, starts: Longs, members: Unsigned, c: Ints, pairs: Longs, out: Ints
 ) -> int:
-    """For each link (a, b), in sorted order, write s(a, x) for every x in row b of `via`. Return the number of pairs."""
+    """For each link (a, b), in sorted order, write s(a, x) for every x in row b of `via`. Return how many."""
     offered = np.zeros(len(c), np.uint16)  # c on N[a], and 0 elsewhere
     done = np.full(len(c), -1, np.int32)
     count, a = 0, -1

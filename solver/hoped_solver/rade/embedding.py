@@ -67,7 +67,7 @@ def rade(
     if table.max() >= len(graph):
         raise InputError(f"a slot holds row {table.max()}, but the graph has only {len(graph)} rows")
     if old is not None:
-        table[np.isin(table, graph.reused_since(old))] = EMPTY
+        table[np.isin(table, old.reused_in(graph.keys))] = EMPTY
     lists = _take_lists(previous, form)
     if lists is None:
         lists = NearestLists(graph, form.depth, form.nearness)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hoped_solver.kernels import ranking
 from hoped_solver.kernels.patterns import LOW_HALF, Codes
 from hoped_solver.kernels.threads import in_parallel
-from hoped_solver.neighborhoods import Changes, Neighborhoods, Pattern, shares
+from hoped_solver.neighborhoods import Changes, Neighborhoods, Pattern, shares, union
 
 SPARE_PLACES = 5
 # Scoring one pair takes about as long as this many steps of a two-hop scan.
@@ -59,7 +59,7 @@ class NearestLists:
         """Apply `changes`, and return the rows that still need a scan."""
         new, weights = self.graph.closed, self._weights
         # A reused row has a new tie-breaker, so it must be offered again wherever it has a score.
-        joined = np.union1d(changes.added, new.entries(changes.reused))
+        joined = union(changes.added, new.entries(changes.reused))
         joined = joined[weights[joined & LOW_HALF] > 0]
         left = changes.removed[old_weights[changes.removed & LOW_HALF] > 0]
         pairs = new.sizes(joined & LOW_HALF).sum() + old.sizes(left & LOW_HALF).sum()
