@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Fields(BaseModel):
-    """A dot in a name steps into a nested object."""
+    """A dot in a name steps into a nested object. An empty name leaves that part unread."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -15,5 +15,6 @@ class Fields(BaseModel):
     target: str = "target"
     weight: str = "weight"
     time: str = "time"
+    time_unit: Literal["s", "ms", "us", "ns"] = "s"  # of a time that is a number
     op: str = "op"
     node: str = "node"
