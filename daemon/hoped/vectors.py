@@ -53,6 +53,11 @@ class VectorTable:
         with self._lock:
             return self._row_of[1 : self._used].copy()
 
+    @property
+    def overlaid(self) -> int:
+        """How many rows are overlaid."""
+        return self._used - 1
+
     def write(self, rows: Rows, source: Matrix, target: Matrix) -> None:
         """Lay newer vectors over distinct rows, which may lie past the end of the base."""
         rows = np.asarray(rows, np.int64)

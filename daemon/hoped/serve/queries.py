@@ -17,7 +17,7 @@ from hoped.serve.answers import (
     Scores,
     Share,
 )
-from hoped.serve.view import View
+from hoped.serve.view import Nodes
 from hoped.vectors import Ranking, Side, VectorTable
 
 _DESCRIBED_BY = 10
@@ -29,7 +29,7 @@ class UnknownNodeError(HopedError, LookupError):
         super().__init__(f"there is no node {node[:200]!r}")
 
 
-def describe(view: View, node: str) -> Node:
+def describe(view: Nodes, node: str) -> Node:
     row, status = row_of(view, node), view.status()
     source, target = view.vectors().read([row])
     rade = view.rade(row)
@@ -46,7 +46,7 @@ def describe(view: View, node: str) -> Node:
     )
 
 
-def described_by(view: View, row: int, count: int) -> list[Share]:
+def described_by(view: Nodes, row: int, count: int) -> list[Share]:
     """The representatives with the largest weights in a node's RaDE vector."""
     if (rade := view.rade(row)) is None:
         return []
@@ -60,7 +60,7 @@ def described_by(view: View, row: int, count: int) -> list[Share]:
     return shares
 
 
-def recommend(view: View, node: str, k: int, exclude: Iterable[NodeId] = ()) -> Recommendations:
+def recommend(view: Nodes, node: str, k: int, exclude: Iterable[NodeId] = ()) -> Recommendations:
     row, status, table = row_of(view, node), view.status(), view.vectors()
     known = view.out_neighbours(row)
     answer = Recommendations(
@@ -82,7 +82,7 @@ def recommend(view: View, node: str, k: int, exclude: Iterable[NodeId] = ()) -> 
     return answer
 
 
-def similar(view: View, node: str, k: int, side: Side = "both") -> Matches:
+def similar(view: Nodes, node: str, k: int, side: Side = "both") -> Matches:
     row, status, table = row_of(view, node), view.status(), view.vectors()
     (source,), (target,) = table.read([row])
     answer = Matches(id=node, results=[], version=status.version, epoch=status.epoch)
@@ -94,14 +94,14 @@ def similar(view: View, node: str, k: int, side: Side = "both") -> Matches:
     return answer
 
 
-def score(view: View, source: str, target: str) -> Score:
+def score(view: Nodes, source: str, target: str) -> Score:
     answer = scores(view, [(source, target)])
     if answer.scores[0] is None:
         raise UnknownNodeError(answer.unknown[0])
     return Score(source, target, answer.scores[0], answer.version, answer.epoch)
 
 
-def scores(view: View, pairs: Sequence[tuple[NodeId, NodeId]]) -> Scores:
+def scores(view: Nodes, pairs: Sequence[tuple[NodeId, NodeId]]) -> Scores:
     status, table = view.status(), view.vectors()
     answer = Scores([], [], status.version, status.epoch)
     unknown: dict[str, None] = {}
@@ -120,7 +120,7 @@ def scores(view: View, pairs: Sequence[tuple[NodeId, NodeId]]) -> Scores:
     return answer
 
 
-def most_ambiguous(view: View, k: int) -> list[AmbiguousNode]:
+def most_ambiguous(view: Nodes, k: int) -> list[AmbiguousNode]:
     rows = view.most_ambiguous(k)
     return [
         AmbiguousNode(node, value, view.split(row))
@@ -129,13 +129,13 @@ def most_ambiguous(view: View, k: int) -> list[AmbiguousNode]:
     ]
 
 
-def row_of(view: View, node: str) -> int:
+def row_of(view: Nodes, node: str) -> int:
     if (row := view.row(node)) is None:
         raise UnknownNodeError(node)
     return row
 
 
-def _with_zero_targets(view: View, table: VectorTable, ranking: Ranking, k: int, left_out: list[int]) -> Ranking:
+def _with_zero_targets(view: Nodes, table: VectorTable, ranking: Ranking, k: int, left_out: list[int]) -> Ranking:
     """The table passes over zero targets, but their score of 0 beats a negative one."""
     occupied = view.occupied()
     zero = np.flatnonzero(occupied & (table.norms(len(occupied))[1] == 0))[: 2 * k + len(left_out)]
@@ -145,6 +145,6 @@ def _with_zero_targets(view: View, table: VectorTable, ranking: Ranking, k: int,
     return Ranking(rows[best], values[best])
 
 
-def _matches(view: View, ranking: Ranking) -> list[Match]:
+def _matches(view: Nodes, ranking: Ranking) -> list[Match]:
     named = zip(view.ids(ranking.rows), ranking.scores.tolist(), strict=True)
     return [Match(node, value) for node, value in named if node is not None]

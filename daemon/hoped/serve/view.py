@@ -41,17 +41,10 @@ class Status(Struct, kw_only=True):
     problems: list[str] = field(default_factory=list)
 
 
-class View(Protocol):
+class Nodes(Protocol):
+    """What queries read."""
+
     def status(self) -> Status: ...
-
-    def why_not_alive(self) -> list[str]:
-        """The reasons for which `/healthz` fails, without node ids."""
-
-    def why_not_ready(self) -> list[str]:
-        """The reasons for which `/readyz` fails, without node ids."""
-
-    def metrics(self) -> bytes:
-        """Prometheus text."""
 
     def vectors(self) -> VectorTable:
         """The current vectors, all of one epoch. A row that holds no node is zero."""
@@ -80,3 +73,14 @@ class View(Protocol):
 
     def most_ambiguous(self, count: int) -> Rows:
         """Rows by falling score."""
+
+
+class View(Nodes, Protocol):
+    def why_not_alive(self) -> list[str]:
+        """The reasons for which `/healthz` fails, without node ids."""
+
+    def why_not_ready(self) -> list[str]:
+        """The reasons for which `/readyz` fails, without node ids."""
+
+    def metrics(self) -> bytes:
+        """Prometheus text."""

@@ -1,0 +1,148 @@
+"""`hoped.Subscriber`."""
+
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from hoped.kafka.address import KafkaAddress
+from hoped.kafka.settings import KafkaSettings
+from hoped.records import RefreshRecord
+from hoped.serve import queries
+from hoped.serve.answers import NodeId
+from hoped.settings import load_settings
+from hoped.subscriber.changes import Changes, Update
+from hoped.subscriber.feed import Feed
+from hoped.subscriber.mirror import Mirror
+from hoped.vectors import Matrix, Side
+
+
+class Subscriber:
+    """A live in-memory copy of the output topics, kept by a background thread. Any thread may query it.
+
+        with Subscriber("kafka://localhost:9092/hoped") as graph:
+            graph.wait_until_caught_up()
+            graph.recommend("ann", k=5)
+
+    `kafka` defaults to the HOPED_KAFKA_* variables. `rade=False` and `ambiguity=False` leave those topics unread.
+    An id may be an integer. A query about a node that is not held raises `UnknownNodeError`.
+    """
+
+    def __init__(
+        self, url: str, kafka: KafkaSettings | None = None, *, rade: bool = True, ambiguity: bool = True
+    ) -> None:
+        kafka = kafka or load_settings().kafka
+        self._feed = Feed(Mirror(), KafkaAddress.parse(url), kafka, rade=rade, ambiguity=ambiguity)
+        self._feed.start()
+
+    def wait_until_caught_up(self, timeout: float | None = None) -> None:
+        """Return once all that was published before this call is held. Raises `TimeoutError` with the cause."""
+        self._feed.wait_until_caught_up(timeout)
+
+    def close(self) -> None:
+        """Stop reading, and end every iteration over updates. What is held can still be queried."""
+        self._feed.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def version(self) -> int:
+        """The newest version seen."""
+        return self._mirror.version
+
+    @property
+    def epoch(self) -> int:
+        """The epoch of every vector that is held."""
+        return self._mirror.epoch
+
+    @property
+    def last_refresh(self) -> RefreshRecord | None:
+        return self._mirror.last_refresh
+
+    @property
+    def outage(self) -> str | None:
+        """Why the topics cannot be read just now. The copy is kept, and reading resumes by itself."""
+        return self._feed.outage
+
+    def __len__(self) -> int:
+        return self._mirror.nodes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._mirror.node_ids())
+
+    def __contains__(self, node: NodeId) -> bool:
+        return self._mirror.row(str(node)) is not None
+
+    def __getitem__(self, node: NodeId) -> Update:
+        if (vectors := self.get(node)) is None:
+            raise queries.UnknownNodeError(str(node))
+        return vectors
+
+    def get(self, node: NodeId) -> Update | None:
+        """The node's `source` and `target`, with their `version`, `epoch` and `provisional`."""
+        (vectors,) = self._mirror.look_up([str(node)])
+        return None if vectors.source is None else vectors
+
+    def score(self, source: NodeId, target: NodeId) -> float:
+        """The predicted proximity from one node to another."""
+        return queries.score(self._mirror, str(source), str(target)).score
+
+    def recommend(self, node: NodeId, k: int = 10, exclude: Iterable[NodeId] = ()) -> list[tuple[str, float]]:
+        """The exact top k targets; none for a zero source. The topics hold no edges: pass known ones in `exclude`."""
+        exclude = [exclude] if isinstance(exclude, str) else exclude
+        return [(match.id, match.score) for match in queries.recommend(self._mirror, str(node), k, exclude).results]
+
+    def similar(self, node: NodeId, k: int = 10, side: Side = "both") -> list[tuple[str, float]]:
+        """The exact top k nodes by cosine; none for a zero vector."""
+        return [(match.id, match.score) for match in queries.similar(self._mirror, str(node), k, side).results]
+
+    def rade(self, node: NodeId) -> Matrix | None:
+        rade = self._mirror.rade(self._row(node))
+        return None if rade is None else rade[0]
+
+    def described_by(self, node: NodeId, count: int = 5) -> list[tuple[str, float]]:
+        """The representatives with the largest weights in the node's RaDE vector."""
+        return [(share.id, share.weight) for share in queries.described_by(self._mirror, self._row(node), count)]
+
+    def representatives(self) -> list[str | None]:
+        """The newest slot table."""
+        return self._mirror.representatives()
+
+    def ambiguity(self, node: NodeId) -> float | None:
+        return self._mirror.ambiguity(self._row(node))
+
+    def split(self, node: NodeId) -> tuple[list[str], list[str]] | None:
+        """The proposed two groups of the node's neighbours. Only the most ambiguous nodes have one."""
+        return self._mirror.split(self._row(node))
+
+    def most_ambiguous(self, k: int = 10) -> list[tuple[str, float]]:
+        return [(node.id, node.score) for node in queries.most_ambiguous(self._mirror, k)]
+
+    def updates(self, *, existing: bool = False, timeout: float | None = None) -> Iterator[Update]:
+        """Each node whose vectors change after this call; with `existing`, every node that is held comes first.
+
+        A slow loop holds nothing up: a node that changes twice before its turn comes once, with its newest vectors.
+        When the epoch rises, every old node comes as a removal before any new vector.
+        The iteration ends at `close`, or after `timeout` seconds without a change.
+        """
+        return self._follow(self._mirror.follow(existing), timeout)
+
+    def _follow(self, changes: Changes, timeout: float | None) -> Iterator[Update]:
+        closing = self._feed.closing
+        while True:
+            with self._mirror.changed:
+                self._mirror.changed.wait_for(lambda: changes or closing.is_set(), timeout)
+                updates = self._mirror.take(changes, 256)
+            if closing.is_set() or not updates:
+                return self._feed.check()
+            yield from updates
+
+    @property
+    def _mirror(self) -> Mirror:
+        self._feed.check()
+        return self._feed.mirror
+
+    def _row(self, node: NodeId) -> int:
+        return queries.row_of(self._mirror, str(node))
