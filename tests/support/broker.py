@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -141,6 +142,16 @@ class Broker:
 
     def thaw(self):
         self._process.send_signal(signal.SIGCONT)
+
+    @contextmanager
+    def outage(self, kind):
+        """Away for the length of the block. `kind` is "stop" or "freeze"."""
+        leave, come_back = {"stop": (self.stop, self.start), "freeze": (self.freeze, self.thaw)}[kind]
+        leave()
+        try:
+            yield
+        finally:
+            come_back()
 
     def wait(self):
         return self._process.wait()

@@ -1,0 +1,218 @@
+"""The output topics as the publisher's sink.
+
+Each write is one transaction under an id that comes from the prefix. Taking the id makes the brokers refuse its former
+holder, be that another daemon or a request of this one that is stuck in the network.
+"""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from kafka import TopicPartition, errors
+from kafka.partitioner import murmur2
+
+from hoped.errors import HopedError
+from hoped.kafka.address import KafkaAddress
+from hoped.kafka.clients import Producer
+from hoped.kafka.cluster import PATIENCE, Cluster, Topic
+from hoped.kafka.follower import SURVEY_EVERY, Follower, Gap, Place, place_of, resume
+from hoped.kafka.reader import as_messages
+from hoped.kafka.settings import KafkaSettings
+from hoped.publish.sink import IN_DOUBT, SinkPosition
+from hoped.records import COMPACTED_TOPICS, REFRESHES, REJECTED, TOPICS, Message
+
+log = logging.getLogger(__name__)
+
+TRANSACTION_TIMEOUT = 30.0
+_DAY_MS, _KEPT_BYTES = str(24 * 3600 * 1000), str(64 << 20)
+_CONFIGS = {
+    # The lag bounds how long an erased node's older records stay on a busy topic.
+    **{kind: {"cleanup.policy": "compact", "max.compaction.lag.ms": _DAY_MS} for kind in COMPACTED_TOPICS},
+    # Recovery reads the last refresh record, however old it is.
+    REFRESHES: {
+        "cleanup.policy": "delete",
+        "retention.ms": "-1",
+        "retention.bytes": _KEPT_BYTES,
+        "segment.bytes": _KEPT_BYTES,
+    },
+    REJECTED: {"cleanup.policy": "delete"},
+}
+
+
+class _LostRecordsError(HopedError):
+    pass
+
+
+class KafkaSink:
+    def __init__(self, address: KafkaAddress, settings: KafkaSettings) -> None:
+        self._cluster = Cluster(address, settings)
+        self._names = {kind: address.output_topic(kind) for kind in TOPICS}
+        self._recovered = [self._names[kind] for kind in (*COMPACTED_TOPICS, REFRESHES)]
+        self._producer: Producer | None = None
+        self._topics: list[Topic] = []
+        self._partitions: dict[str, list[TopicPartition]] = {}  # those in use, for each kind of topic
+        self._offsets: dict[TopicPartition, int] = {}
+        self._read_from: Mapping[str, Place] = {}
+        self._unsettled: set[Message] = set()  # of failed writes, which may have reached the topics
+        self._next_survey = 0.0
+
+    def open(self, position: SinkPosition | None) -> bool:
+        self._disconnect()
+        with self._guard():
+            self._cluster.create_missing({self._names[kind]: config for kind, config in _CONFIGS.items()})
+            self._check_policies()
+            self._topics = self._cluster.describe(list(self._names.values()))
+            producer = self._claim()
+            starts, self._offsets = self._cluster.starts(self._topics), self._cluster.ends(self._topics)
+            self._choose_partitions(producer)
+        saved = position.get("topics", {}) if position else {}
+        continues = all(self._holds(topic, saved.get(topic.name), starts) for topic in self._topics)
+        self._read_from = saved if continues else {}
+        return continues
+
+    def read_back(self) -> Iterator[list[Message]]:
+        return self._read(self._read_from)
+
+    def write(self, messages: Sequence[Message]) -> SinkPosition:
+        if messages:
+            with self._guard():
+                if self._producer is None or time.monotonic() > self._next_survey:
+                    self._check_topics()
+                producer = self._producer or self._claim_again()
+                try:
+                    self._commit(producer, messages)
+                except errors.KafkaError:
+                    self._unsettled.update(messages)
+                    raise
+        return {"topics": self._places()}
+
+    def close(self) -> None:
+        self._disconnect()
+        self._cluster.close()
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            with self._cluster.guard():
+                yield
+        except BaseException:
+            self._disconnect()
+            raise
+
+    def _disconnect(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            producer.abandon()
+
+    def _claim(self) -> Producer:
+        """Returns once the former holder's open transaction has been aborted."""
+        self._producer = self._cluster.producer(
+            transactional_id=f"hoped.{self._cluster.address.name}",
+            transaction_timeout_ms=int(TRANSACTION_TIMEOUT * 1000),
+            retry_backoff_ms=2,  # a transaction often finds the one before it still closing
+        )
+        self._producer.init_transactions()
+        return self._producer
+
+    def _claim_again(self) -> Producer:
+        """After a failure, unless another daemon has written in the meantime."""
+        # Look first, so as not to fence a rightful successor. Until the claim, the last commit may be unfinished.
+        with suppress(_LostRecordsError):
+            self._check_alone()
+        producer = self._claim()
+        self._check_alone()
+        self._offsets = self._cluster.ends(self._topics)
+        self._unsettled.clear()
+        return producer
+
+    def _commit(self, producer: Producer, messages: Sequence[Message], enlist: Sequence[TopicPartition] = ()) -> None:
+        began = time.monotonic()
+        try:
+            producer.begin_transaction()
+            producer.enlist(enlist)
+            sent: list[Any] = []
+            for kind, key, value in messages:
+                partitions = self._partitions[kind]
+                encoded = None if key is None else key.encode()
+                index = (murmur2(encoded) & 0x7FFFFFFF) % len(partitions) if encoded and len(partitions) > 1 else 0
+                sent.append(producer.send(self._names[kind], value, encoded, partition=index))
+            offsets = {stored.topic_partition: stored.offset + 1 for stored in (one.get(PATIENCE) for one in sent)}
+            producer.commit(PATIENCE)
+        except errors.KafkaError as error:
+            # The brokers also fence the holder of a transaction that has timed out, as when this process was paused.
+            fenced = producer.fenced or isinstance(error, errors.ProducerFencedError | errors.InvalidProducerEpochError)
+            if fenced and time.monotonic() - began < TRANSACTION_TIMEOUT:
+                raise self._taken_over() from None
+            raise
+        self._offsets |= offsets
+
+    def _choose_partitions(self, producer: Producer) -> None:
+        """Keep to the partitions that a topic had when it was first written.
+
+        A key that moved to an added partition would leave its old value behind, where no tombstone reaches it. The
+        marker of an empty transaction notes in each partition that it is in use.
+        """
+        unmarked = []
+        for kind, topic in zip(self._names, self._topics, strict=True):
+            used = [part.partition for part in topic.partitions if self._offsets[part]]
+            self._partitions[kind] = topic.partitions[: max(used) + 1] if used else topic.partitions
+            if not used and len(topic.partitions) > 1:
+                unmarked += topic.partitions
+        if unmarked:
+            self._commit(producer, [], enlist=unmarked)
+
+    def _check_policies(self) -> None:
+        configs = self._cluster.topic_configs(list(self._names.values()))
+        for kind, name in self._names.items():
+            found, needed = configs[name]["cleanup.policy"], _CONFIGS[kind]["cleanup.policy"]
+            if found != needed:
+                harm = "vectors would expire" if needed == "compact" else "its records have no key"
+                raise HopedError(f"the topic {name} has cleanup.policy={found}, but {harm}; set it to {needed}")
+        if configs[name := self._names[REFRESHES]]["retention.ms"] != "-1":
+            log.warning("set retention.ms=-1 on %s: its last record is needed if the state folder is lost", name)
+
+    def _check_topics(self) -> None:
+        found = self._cluster.find(self._names.values())
+        for topic in self._topics:
+            if topic.name not in found or found[topic.name].id != topic.id:
+                raise HopedError(f"the topic {topic.name} was deleted; start the daemon again, and it fills a new one")
+        self._next_survey = time.monotonic() + SURVEY_EVERY
+
+    def _check_alone(self) -> None:
+        own = self._unsettled | {message._replace(value=IN_DOUBT) for message in self._unsettled}
+        if not all(own.issuperset(messages) for messages in self._read(self._places())):
+            raise self._taken_over()
+
+    def _taken_over(self) -> HopedError:
+        return HopedError(
+            f"another daemon has taken over {self._cluster.address}, so this one stops; "
+            "run only one daemon for each output prefix"
+        )
+
+    def _holds(self, topic: Topic, place: Place | None, starts: Mapping[TopicPartition, int]) -> bool:
+        if topic.name not in self._recovered:
+            return True
+        if place is None:
+            return False
+        gap = resume(topic, place, starts, self._offsets)[1]
+        if topic.name == self._names[REFRESHES]:
+            return gap is None or gap.expired
+        # Compaction never moves a partition's start, so someone has deleted records.
+        return gap is None and not any(starts[part] for part in topic.partitions)
+
+    def _places(self) -> dict[str, Place]:
+        return {topic.name: place_of(topic, self._offsets) for topic in self._topics}
+
+    def _read(self, places: Mapping[str, Place]) -> Iterator[list[Message]]:
+        def on_gap(gap: Gap) -> None:
+            if not gap.expired:
+                raise _LostRecordsError(f"the output has lost records: {gap.description}; restart to mend it")
+
+        follower = Follower(self._cluster, self._recovered, places, on_gap, with_aborted=True)
+        try:
+            while not follower.caught_up:
+                yield as_messages(follower.poll(SURVEY_EVERY))
+        finally:
+            follower.close()

@@ -1,0 +1,72 @@
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from hoped.errors import UnavailableError
+from hoped.kafka.address import KafkaAddress
+from hoped.kafka.reader import OutputReader
+from hoped.kafka.settings import KafkaSettings
+from hoped.records import EMBEDDINGS, REFRESHES, Message
+from tests.support.broker import unique_name
+from tests.support.topics import add_partitions, expire, produce
+
+
+@pytest.fixture
+def prefix(broker):
+    prefix = f"{unique_name()}.dotted"
+    for kind in (EMBEDDINGS, REFRESHES):
+        produce(broker, broker.create_topic(f"{prefix}.{kind}"), [b"old"], key=b"a")
+    return prefix
+
+
+def reader_of(broker, prefix, **options):
+    address = KafkaAddress.parse(broker.url(prefix))
+    return closing(OutputReader(address, KafkaSettings(), (EMBEDDINGS, REFRESHES), **options))
+
+
+def catch_up(reader):
+    reader.catch_up()
+    messages = []
+    while not reader.caught_up:
+        messages += reader.poll(1)
+    return sorted(messages, key=lambda message: message.topic)
+
+
+def test_catches_up_with_what_is_there_then_with_what_is_added(broker, prefix):
+    with reader_of(broker, prefix) as reader, reader_of(broker, prefix, from_start=False) as from_end:
+        assert not reader.caught_up
+        assert catch_up(reader) == [Message(EMBEDDINGS, "a", b"old"), Message(REFRESHES, "a", b"old")]
+        assert catch_up(from_end) == []
+        add_partitions(broker, f"{prefix}.embeddings", 2)
+        produce(broker, f"{prefix}.embeddings", [b"new", None], partition=1, key="é".encode())
+        assert (
+            catch_up(reader) == catch_up(from_end) == [Message(EMBEDDINGS, "é", b"new"), Message(EMBEDDINGS, "é", None)]
+        )
+        assert (reader.lag, reader.restarts) == (0, 0)
+
+
+def test_starts_over_when_a_topic_is_created_again(broker, prefix):
+    with reader_of(broker, prefix) as reader:
+        catch_up(reader)
+        broker.delete_topic(f"{prefix}.embeddings")
+        with pytest.raises(UnavailableError, match="embeddings does not exist"):
+            catch_up(reader)
+        produce(broker, broker.create_topic(f"{prefix}.embeddings"), [b"new"], key=b"b")
+        assert catch_up(reader) == [Message(EMBEDDINGS, "b", b"new"), Message(REFRESHES, "a", b"old")]
+        assert reader.restarts == 1
+
+
+def test_passes_over_records_that_retention_has_removed(broker, prefix):
+    with reader_of(broker, prefix) as reader:
+        catch_up(reader)
+        reader.close()
+        produce(broker, f"{prefix}.refreshes", [b"gone", b"kept"])
+        expire(broker, f"{prefix}.refreshes", before=2)
+        assert (catch_up(reader), reader.restarts) == ([Message(REFRESHES, None, b"kept")], 0)
+
+
+def test_imports_no_numba():
+    code = "import sys, hoped.kafka.reader, hoped.kafka.watch; sys.exit('numba' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,176 @@
+import json
+import threading
+from contextlib import ExitStack, closing
+
+import pytest
+from kafka.admin import ConfigResource, ConfigResourceType
+
+from hoped.errors import HopedError, UnavailableError
+from hoped.kafka.address import KafkaAddress
+from hoped.kafka.settings import KafkaSettings
+from hoped.kafka.sink import KafkaSink
+from hoped.publish.sink import IN_DOUBT
+from hoped.records import COMPACTED_TOPICS, EMBEDDINGS, REFRESHES, REJECTED, TOPICS, Message
+from tests.support.broker import unique_name
+from tests.support.topics import add_partitions, configure, consume, eventually, expire, producer
+
+
+@pytest.fixture
+def prefix():
+    return unique_name()
+
+
+@pytest.fixture
+def new_sink(broker, prefix):
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(closing(KafkaSink(KafkaAddress.parse(broker.url(prefix)), KafkaSettings())))
+
+
+@pytest.fixture
+def sink(new_sink):
+    sink = new_sink()
+    assert not sink.open(None)
+    return sink
+
+
+def vector(key, value=b"1"):
+    return Message(EMBEDDINGS, key, value)
+
+
+def read_back(sink):
+    return [message for messages in sink.read_back() for message in messages]
+
+
+def write_at_last(sink, messages):
+    while True:
+        try:
+            return sink.write(messages)
+        except UnavailableError:
+            pass
+
+
+def test_creates_topics_that_keep_what_recovery_needs(broker, prefix, sink):
+    with broker.admin() as admin:
+        resources = [ConfigResource(ConfigResourceType.TOPIC, f"{prefix}.{kind}") for kind in TOPICS]
+        configs = admin.describe_configs(resources)["topic"]
+    for kind in TOPICS:
+        policy = configs[f"{prefix}.{kind}"]["cleanup.policy"]["value"]
+        assert policy == ("compact" if kind in COMPACTED_TOPICS else "delete")
+    assert configs[f"{prefix}.refreshes"]["retention.ms"]["value"] == "-1"
+
+
+@pytest.mark.parametrize(
+    ("kind", "policy"), [(EMBEDDINGS, "delete"), (EMBEDDINGS, "compact,delete"), (REJECTED, "compact")]
+)
+def test_refuses_a_topic_with_the_wrong_policy(broker, prefix, new_sink, kind, policy):
+    broker.create_topic(f"{prefix}.{kind}", configs={"cleanup.policy": policy})
+    with pytest.raises(HopedError, match=f"{prefix}.{kind} has cleanup.policy={policy}"):
+        new_sink().open(None)
+
+
+def test_reads_back_all_or_what_lies_past_the_position(sink, new_sink):
+    early, late = [vector("é"), Message(REFRESHES, None, b"{}")], [vector("b"), vector("é", None)]
+    position = json.loads(json.dumps(sink.write(early)))
+    assert sink.write([]) == position
+    end = sink.write([*late, Message(REJECTED, None, b"{}")])
+
+    successor = new_sink()
+    assert successor.open(position)
+    assert read_back(successor) == read_back(successor) == late
+    assert successor.open(end)
+    assert read_back(successor) == []
+    assert not successor.open({"bytes": 12})
+    assert sorted(read_back(successor), key=lambda message: message.topic) == [early[0], *late, early[1]]
+
+
+def test_an_emptied_or_recreated_topic_does_not_continue(broker, prefix, sink):
+    position = sink.write([vector("a")])
+    broker.delete_topic(f"{prefix}.rejected")
+    assert sink.open(position)
+    configure(broker, f"{prefix}.embeddings", {"cleanup.policy": "delete"})
+    expire(broker, f"{prefix}.embeddings", before=1)
+    configure(broker, f"{prefix}.embeddings", {"cleanup.policy": "compact"})
+    assert not sink.open(position)
+    broker.delete_topic(f"{prefix}.embeddings")
+    with pytest.raises(HopedError, match="embeddings was deleted"):
+        write_at_last(sink, [vector("a")])
+    assert not sink.open(position)
+
+
+def test_a_write_cut_short_by_a_crash_is_in_doubt(broker, prefix, sink, new_sink):
+    position = sink.write([vector("a")])
+    with producer(broker, transactional_id=f"hoped.{prefix}") as crashed:
+        crashed.init_transactions()
+        for key, end in ((b"committed", crashed.commit_transaction), (b"aborted", crashed.abort_transaction)):
+            crashed.begin_transaction()
+            crashed.send(f"{prefix}.embeddings", b"2", key).get(30)
+            end()
+        crashed.begin_transaction()
+        crashed.send(f"{prefix}.embeddings", None, b"open").get(30)
+        successor = new_sink()
+        assert successor.open(position)
+    successor.write([vector("open", b"3")])
+    expected = [vector("committed", b"2"), vector("aborted", IN_DOUBT), vector("open", IN_DOUBT), vector("open", b"3")]
+    assert read_back(successor) == expected
+
+
+def test_a_second_writer_fences_the_first(broker, prefix, sink, new_sink):
+    sink.write([vector("first")])
+    second = new_sink()
+    second.open(None)
+    with pytest.raises(HopedError, match="another daemon has taken over"):
+        sink.write([vector("late")])
+    second.write([vector("second")])
+    assert [record.key for record in consume(broker, f"{prefix}.embeddings")] == [b"first", b"second"]
+
+
+@pytest.mark.parametrize("fault", ["stop", "freeze"])
+def test_a_failed_write_can_be_repeated(broker, prefix, sink, fault):
+    sink.write([vector("a", b"0")])
+    threads = threading.active_count()
+    with broker.outage(fault), pytest.raises(UnavailableError):
+        sink.write([vector("a", b"1"), vector("b", b"1")])
+    write_at_last(sink, [vector("a", b"1"), vector("b", b"1")])
+    sink.write([vector("a", b"2")])
+    for isolation in ("read_committed", "read_uncommitted"):
+        records = consume(broker, f"{prefix}.embeddings", isolation)
+        assert {record.key: record.value for record in records} == {b"a": b"2", b"b": b"1"}
+    eventually(lambda: threading.active_count() <= threads)
+
+
+def test_a_writer_back_from_an_outage_yields_to_its_successor(broker, prefix, sink, new_sink):
+    with broker.outage("freeze"), pytest.raises(UnavailableError):
+        sink.write([vector("a")])
+    successor = new_sink()
+    successor.open(None)
+    successor.write([vector("b")])
+    with pytest.raises(HopedError, match="another daemon has taken over"):
+        write_at_last(sink, [vector("a")])
+    successor.write([vector("c")])
+    assert [record.key for record in consume(broker, f"{prefix}.embeddings", "read_committed")] == [b"b", b"c"]
+
+
+def test_keys_stay_in_their_partitions_when_more_are_added(broker, prefix, new_sink):
+    topic = broker.create_topic(f"{prefix}.embeddings", partitions=4, configs={"cleanup.policy": "compact"})
+    sink = new_sink()
+    sink.open(None)
+    sink.write([vector("0")])
+    add_partitions(broker, topic, 7)
+    sink.open(None)
+    sink.write([vector(str(key)) for key in range(100)])
+
+    reference = broker.create_topic(partitions=4)
+    with producer(broker) as client:
+        expected = {(key, client.send(reference, b"", key).get(30).partition) for key in map(b"%d".__mod__, range(100))}
+    assert {(record.key, record.partition) for record in consume(broker, topic)} == expected
+
+
+def test_a_small_message_limit_splits_batches_and_refuses_only_what_cannot_fit(broker, prefix, new_sink):
+    configs = {"cleanup.policy": "compact", "max.message.bytes": "20000"}
+    topic = broker.create_topic(f"{prefix}.embeddings", configs=configs)
+    sink = new_sink()
+    sink.open(None)
+    sink.write([vector(str(key), b"x" * 1000) for key in range(100)])
+    assert [int(record.key) for record in consume(broker, topic)] == list(range(100))
+    with pytest.raises(HopedError, match=r"refuses the request: .*MessageSizeTooLarge"):
+        sink.write([vector("big", b"x" * 30000)])
