@@ -38,13 +38,13 @@ class Pattern:
         return self.members[self.starts[row] : self.starts[row + 1]]
 
     def sizes(self, rows: NDArray[np.integer]) -> NDArray[np.int64]:
-        return self.starts[rows + 1] - self.starts[rows]
+        return np.asarray(self.starts[rows + 1] - self.starts[rows])
 
     def entries(self, rows: NDArray[np.int64], most: int = LOW_HALF) -> Codes:
         """The codes of the entries in `rows`, up to `most` of each."""
         sizes = np.minimum(self.sizes(rows), most)
         places = np.repeat(self.starts[rows] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
-        return np.repeat(rows << 32, sizes) | self.members[places]
+        return np.asarray(np.repeat(rows << 32, sizes) | self.members[places])
 
     def padded(self, rows: int) -> "Pattern":
         """The same pattern with empty rows appended, `rows` in all."""
@@ -169,7 +169,7 @@ def shares(items: NDArray[np.int64], least: int) -> list[NDArray[np.int64]]:
 def union(first: Codes, second: Codes) -> Codes:
     """`np.union1d` by sorting alone, which is several times quicker than its hash table."""
     codes = np.sort(np.concatenate([first, second]))
-    return codes[np.diff(codes, prepend=-1) != 0]
+    return codes.compress(np.diff(codes, prepend=-1) != 0)
 
 
 def _describes(graph: Neighborhoods, directed: Pattern, keys: NDArray[np.uint64]) -> bool:
@@ -180,8 +180,8 @@ def _describes(graph: Neighborhoods, directed: Pattern, keys: NDArray[np.uint64]
 def _symmetric(directed: Pattern) -> Pattern:
     size, entries = len(directed), len(directed.members)
     starts = directed.starts.astype(np.int32 if entries < 2**31 else np.int64)
-    links = sp.csr_array((np.ones(entries, np.bool_), directed.members.view(np.int32), starts), shape=(size, size))
-    closed = Pattern.of(links + sp.eye_array(size, dtype=np.bool_, format="csr") + links.T)
+    links: Any = sp.csr_array((np.ones(entries, np.bool_), directed.members.view(np.int32), starts), shape=(size, size))
+    closed = Pattern.of(links + sp.eye_array(size, dtype=np.bool_).tocsr() + links.T)
     return Pattern(closed.starts, closed.members.copy())  # SciPy's sum keeps room for both terms
 
 

@@ -56,4 +56,4 @@ def _spread(
         first = np.where(lead == 0, sizes[0] >= sizes[1], lead > 0)
         first[sample] = sampled_first
         member = np.column_stack([first, ~first]).astype(np.float64)
-    return first
+    return np.asarray(first)

@@ -42,7 +42,7 @@ def build_lists(
         total[x] = 0
         for k in range(width + 1):
             best[k], standings[k] = -1, NO_FLOOR
-        least = 1
+        least = np.int64(1)
         for r in range(count):
             j = reached[r]
             score = np.int64(total[j])
@@ -55,7 +55,7 @@ def build_lists(
                         best[k + 1], standings[k + 1] = best[k], standings[k]
                 if k <= width:
                     best[k], standings[k] = j, standing
-                    least = max(1, standings[width] >> 32)
+                    least = np.int64(standings[width] >> 32)
         for k in range(width):
             nodes[x, k], scores[x, k] = best[k], standings[k] >> 32
         floors[x] = standings[width]
@@ -138,7 +138,7 @@ def offer_pairs(pairs: Longs, new: Ints, ties: Unsigned, nodes: Ints, scores: In
             place += (other + 1) * (nodes[x, other] == j)
         if place < 0:
             standing = np.int64(score) << 32 | np.int64(ties[j])
-            if standing <= floors[x]:
+            if standing < floors[x]:
                 continue
             for other in range(width):
                 if scores[x, other] <= standing >> 32:
@@ -160,9 +160,9 @@ def sort_lists(rows: Longs, depth: int, ties: Unsigned, nodes: Ints, scores: Int
     for r in range(len(rows)):
         x = rows[r]
         for place in range(width):
-            j, standing, k = -1, 0, place
+            j, standing, k = np.int64(-1), np.int64(0), place
             if scores[x, place] > 0:
-                j = nodes[x, place]
+                j = np.int64(nodes[x, place])
                 standing = np.int64(scores[x, place]) << 32 | np.int64(ties[j])
             while k and (standing > standings[k - 1] or (standing == standings[k - 1] and j < best[k - 1])):
                 best[k], standings[k] = best[k - 1], standings[k - 1]

@@ -107,8 +107,8 @@ def _best_split(w: Floats, d: int, work: Floats) -> tuple[float, int]:
         for b in range(d):
             row_sum += w[a, b]
         work[2, a], work[0, a] = row_sum, 0.01 * ((a * 0.618) % 1)
-        total += row_sum
-        largest = max(largest, abs(row_sum))
+        total += float(row_sum)
+        largest = max(largest, abs(float(row_sum)))
         if w[a, a] - 2 * row_sum / d > farthest:
             start, farthest = a, w[a, a] - 2 * row_sum / d
     work[0, start] += 1
@@ -200,11 +200,11 @@ def score_nodes(
                 g[a, k] = both - inward * own[0, k] - outward * own[1, k]
                 whole += both * both
                 rest += g[a, k] * g[a, k]
-            usable = starts[j + 1] - starts[j] > 2 and max(1e-6 * whole, 1e-36) < rest < np.inf
+            usable = starts[j + 1] - starts[j] > 2 and 1e-6 * whole + 1e-36 < rest < np.inf
             scale = np.float32(1) / np.sqrt(rest)
             for k in range(dim):
                 g[a, k] = g[a, k] * scale if usable else np.float32(0)
-            w[a, a] = usable + OWN_WEIGHT
+            w[a, a] = OWN_WEIGHT + (1 if usable else 0)
             for b in range(a):
                 cosine = np.float32(0)
                 for k in range(dim):

@@ -75,8 +75,8 @@ class NearestLists:
         for chosen, pattern in ((steps < 0, old.padded(len(new))), (steps > 0, new)):
             ranking.reweigh(moved[chosen], steps[chosen], pattern.starts, pattern.members, *lists, seen)
         jobs = [(part, via) for links, via in ((joined, new), (left, old)) for part in shares(links, 64) if len(part)]
-        for scored in in_parallel(lambda job: self._score(*job), jobs):
-            ranking.offer_pairs(*scored, self.graph.ties, *lists, seen)
+        for scored, scores in in_parallel(lambda job: self._score(*job), jobs):
+            ranking.offer_pairs(scored, scores, self.graph.ties, *lists, seen)
         return np.concatenate(in_parallel(self._sort, shares(np.flatnonzero(seen), 4096)))
 
     def _score(self, links: Codes, via: Pattern) -> tuple[Codes, NDArray[np.int32]]:

@@ -14,8 +14,8 @@ def others_in(rankings: ArrayLike, depth: int) -> NDArray[np.int32]:
         raise InputError(f"rankings must be a 2-d array of row numbers, but is {lists.dtype} of shape {lists.shape}")
     lists = lists[:, : depth + 1].astype(np.int64)
     ordered = np.sort(lists, axis=1)
-    _refuse_rows(((lists < -1) | (lists >= len(lists))).any(axis=1), f"names an item outside 0 to {len(lists) - 1}")
-    _refuse_rows(((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any(axis=1), "names an item twice")
+    _refuse_rows((lists < -1) | (lists >= len(lists)), f"names an item outside 0 to {len(lists) - 1}")
+    _refuse_rows((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0), "names an item twice")
     lists[lists == np.arange(len(lists))[:, None]] = -1
     lists = np.pad(lists, ((0, 0), (0, depth + 1 - lists.shape[1])), constant_values=-1)
     return np.take_along_axis(lists, np.argsort(lists < 0, axis=1, kind="stable")[:, :depth], axis=1).astype(np.int32)
@@ -34,4 +34,4 @@ def rank_by_distance(features: ArrayLike, length: int) -> NDArray[np.int64]:
 
 def _refuse_rows(faulty: NDArray[np.bool_], fault: str) -> None:
     if faulty.any():
-        raise InputError(f"row {np.argmax(faulty)} of rankings {fault}")
+        raise InputError(f"row {np.argwhere(faulty)[0, 0]} of rankings {fault}")

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from hoped_solver.rade.affinity import Affinity
 
 EMPTY = -1
-INCUMBENT_BONUS = 1.5
+INCUMBENT_BONUS = 2.0
 MOST_ROUNDS = 20
 
 
