@@ -8,6 +8,8 @@ import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
 
 from hoped.serve import answers, queries
+from hoped.serve.history import History, Recent
+from hoped.serve.node_map import Mapper, NodeMap, PlaceRequest, Places
 from hoped.serve.view import Status, View
 from hoped.vectors import Side
 
@@ -73,6 +75,24 @@ def data_routes(view: View, schemas: Schemas) -> APIRouter:
     _add_node_routes(router, "/nodes/{id:path}", _id_in_path, view, schemas)
     # Clients drop the segments "." and ".." from a path, however they are escaped, so those ids need a query.
     _add_node_routes(router, "/node", _id_in_query, view, schemas)
+    return router
+
+
+def page_routes(view: View, history: History, schemas: Schemas) -> APIRouter:
+    router, mapper = APIRouter(prefix="/page", tags=["For the live page; these may change"]), Mapper(view)
+
+    @router.get("/history", **schemas.route(Recent))
+    def recent(after: float = 0) -> Response:
+        return json_response(history.since(after, view.status()))
+
+    @router.get("/map", **schemas.route(NodeMap))
+    def node_map() -> Response:
+        return json_response(mapper.map())
+
+    @router.post("/places", **schemas.route(Places, PlaceRequest))
+    def places(body: Annotated[bytes, Depends(_body)]) -> Response:
+        return json_response(mapper.place(_decode(body, PlaceRequest).ids))
+
     return router
 
 

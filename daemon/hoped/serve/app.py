@@ -1,22 +1,29 @@
 """The ASGI application: probes, metrics, the data routes and the live page."""
 
+import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated
 
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, PlainTextResponse
+from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
 from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hoped.serve.access import Access
-from hoped.serve.api import Schemas, data_routes
+from hoped.serve.api import Schemas, data_routes, page_routes
+from hoped.serve.history import SAMPLE_SECONDS, History
 from hoped.serve.queries import UnknownNodeError
 from hoped.serve.view import View
+
+log = logging.getLogger(__name__)
 
 QUERY_THREADS = 4  # more would only take the GIL from ingest and the probes
 
@@ -33,10 +40,23 @@ _HEADERS = [
 
 
 def create_app(view: View, access: Access) -> ASGIApp:
+    history = History()
+
+    async def keep_history() -> None:
+        own_thread = CapacityLimiter(1)
+        while True:
+            try:
+                history.record(await to_thread.run_sync(view.status, limiter=own_thread))
+            except Exception:
+                log.exception("could not sample the status")
+            await asyncio.sleep(SAMPLE_SECONDS)
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         to_thread.current_default_thread_limiter().total_tokens = QUERY_THREADS
+        sampling = asyncio.create_task(keep_history())
         yield
+        sampling.cancel()
 
     # The scheme is here for the OpenAPI document.
     async def guard(request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> None:
@@ -54,7 +74,9 @@ def create_app(view: View, access: Access) -> ASGIApp:
     schemas = Schemas()
     _add_probes(app, view)
     _add_error_answers(app)
-    app.include_router(data_routes(view, schemas), prefix="/v1", dependencies=[Depends(guard)])
+    _add_page(app)
+    for routes in (data_routes(view, schemas), page_routes(view, history, schemas)):
+        app.include_router(routes, prefix="/v1", dependencies=[Depends(guard)])
     app.openapi()["components"].setdefault("schemas", {}).update(schemas.components)
     return _with_raw_paths_and_headers(app)
 
@@ -79,6 +101,16 @@ def _add_probes(app: FastAPI, view: View) -> None:
     async def metrics() -> Response:
         text = await to_thread.run_sync(view.metrics, limiter=scrape_threads)
         return Response(text, media_type="text/plain; version=0.0.4; charset=utf-8")
+
+
+def _add_page(app: FastAPI) -> None:
+    """The files hold no data, so they need no token."""
+    folder = Path(__file__).with_name("page")
+    app.mount("/page", StaticFiles(directory=folder))
+
+    @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(folder / "index.html")
 
 
 def _add_error_answers(app: FastAPI) -> None:
