@@ -78,7 +78,8 @@ class _People:
         start = self._start[community]
         present = np.maximum((time * self._size[community]).astype(np.int64), 1)
         low, high = first_ticket[start], first_ticket[start + present]
-        return holder[low + (self._rng.random(len(low)) * (high - low)).astype(np.int64)]
+        tickets: Rows = low + (self._rng.random(len(low)) * (high - low)).astype(np.int64)
+        return holder[tickets]
 
     def namesakes(self, count: int) -> tuple[Rows, Rows]:
         """Pairs of early, well-connected people from different communities."""

@@ -6,7 +6,7 @@ A column of one plain type is converted whole. Any other goes value by value, wh
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from hoped.events import ADD, ERASE, EventBatch
 from hoped.ingest import limits
 from hoped.ingest.values import id_of, op_of, seconds_of, weight_of
 
-Column = list[Any] | pa.Array
+Column: TypeAlias = list[Any] | pa.Array
 Floats = NDArray[np.float64]
 Problems = dict[int, str]  # the reason for each unusable row
 

@@ -1,0 +1,193 @@
+"""Learns a text table's separator, header and columns from its first lines. What is ambiguous is an error."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+from hoped.ingest.headers import Places, header_places, is_header, listed_places, named_places
+from hoped.ingest.text import Block, FileFaultError
+from hoped.ingest.values import shown
+from hoped.settings import Settings
+
+SPACE = " \t\r\n\v\f"
+_SAMPLE_ROWS = 200
+_SEPARATORS = "\t;,|"  # commas within cells are likelier than tabs or semicolons
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+_PLAIN_COMMENT = re.compile(r"[#%]([\s#%]|$)")
+_NO_ROW = re.compile(r'[\s,;"]*|"?sep=."?')  # Excel writes bare separators, and a line that names the separator
+_ID_NAME = re.compile(r"[_ ](id|ID)$|[a-z]I[dD]$")
+_WORD = re.compile(f"[^{SPACE}]+")
+
+Line = tuple[int, str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str | None  # None for runs of spaces and tabs
+    width: int
+    places: Places
+    first_line: int  # the first that may hold an edge
+    header: list[str] | None  # a row to drop wherever it recurs, as in files that were joined
+    numeric: bool  # the ids are numbers, so none starts with # or %
+
+    def is_comment(self, line: str) -> bool:
+        """Tell a comment from a row whose id is like #python. Raises ValueError if it could be either."""
+        if not line.startswith(("#", "%")):
+            return False
+        if self.numeric or _PLAIN_COMMENT.match(line) or len(cells(line, self.separator)) != self.width:
+            return True
+        if self.separator is None:
+            raise ValueError(
+                f"{shown(line)} could be a comment or an edge; put a space after a comment's {line[0]}, "
+                "or separate the columns by commas or tabs"
+            )
+        return False
+
+
+def cells(line: str, separator: str | None) -> list[str]:
+    if separator is None:
+        return _WORD.findall(line)
+    try:
+        row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:  # the reader of rows reports it, with its line
+        row = line.split(separator)
+    return [cell.strip(SPACE) for cell in row]
+
+
+def layout_of(block: Block, suffix: str, settings: Settings) -> Layout | None:
+    """None if the block holds only comments and blank lines."""
+    listed = listed_places(settings.columns) if settings.columns else None
+    comments: list[Line] = []
+    sample: list[Line] = []
+    for number, line in enumerate(block.data.decode().split("\n"), block.first_line):
+        if _NO_ROW.fullmatch(line):
+            continue
+        (comments if _PLAIN_COMMENT.match(line.lstrip()) else sample).append((number, line))
+        if len(sample) == _SAMPLE_ROWS:
+            break
+    if not sample:
+        return None
+    unmarked = [line for line in sample if line[1].lstrip()[0] not in "#%"] or sample
+    separator = _separator(unmarked, suffix, settings)
+    rows = [cells(line, separator) for _, line in unmarked]
+    (number, text), first, rest = unmarked[0], rows[0], rows[1:]
+    start = sample[0][0]
+    try:
+        if not settings.header:
+            _check_no_title(unmarked, rows, settings)
+        above = max((line for line in comments + sample if line[0] < number), default=(0, ""))
+        remark = cells(above[1].lstrip(SPACE + "#%"), separator)
+        names = None
+        if len(remark) == len(first) and is_header(remark, settings.fields) and not is_header(first, settings.fields):
+            names, start = remark, number
+        elif settings.header or _first_is_header(first, rest, settings):
+            names, start, rows = first, number + 1, rest
+        width = len(rows[0]) if listed and settings.header and rows else len(first)
+        while width > 2 and not any(any(row[width - 1 :]) for row in [first, *rest]):
+            width -= 1
+        if width < 2:
+            raise ValueError(f"{shown(text)} is one column, but an edge needs a source and a target")
+        if listed and max(listed.values()) >= width:
+            raise ValueError(f"--columns {settings.columns} names more than the file's {width} columns")
+        places = listed or (header_places(names[:width], settings.fields) if names else _unnamed_places(width, rows))
+    except ValueError as error:
+        raise FileFaultError(f"line {number}", str(error)) from None
+    ends = (places["source"], places["target"])
+    numeric = all(_NUMBER.fullmatch(row[end]) for row in rows if row != names for end in ends if end < len(row))
+    # node1 node2 may well be an edge further down, among ids that are text.
+    recurs = names and is_header(names, settings.fields) and (numeric or not any(n[-1:].isdigit() for n in names))
+    return Layout(separator, width, places, start, names[:width] if names and recurs else None, numeric)
+
+
+def _separator(lines: list[Line], suffix: str, settings: Settings) -> str | None:
+    texts = [line for _, line in lines]
+    words = [_WORD.findall(text) for text in texts]
+    body = words[1:] or words
+    if all(len(row) > 1 and all(map(_NUMBER.fullmatch, row)) for row in body) and (
+        len(words[0]) == len(body[0]) or "\t" not in texts[0]
+    ):
+        return None
+
+    def evenness(separator: str) -> int:
+        widths = Counter(len(cells(text, separator)) for text in texts)
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    usual = {".csv": ",", ".tsv": "\t"}.get(suffix, "")
+    best = max(usual + _SEPARATORS, key=evenness)
+    rows = [cells(text, best) for text in texts]
+    if is_header(rows[0], settings.fields):
+        mixed = best == "\t" and any("\t" not in text for text in texts)
+        return None if mixed and all(len(row) == len(words[0]) for row in words) else best
+    alike = all(len(row) == len(words[0]) > 1 for row in words)
+    if alike and is_header(words[0], settings.fields):
+        return " " if texts[0].startswith('"') else None
+    even = evenness(best)
+    if not even or (best != usual and (2 * even < len(rows) or (alike and even < len(rows)))):
+        return " " if texts[0].startswith('"') else None
+    if alike and not usual and all(any(" " in cell for cell in row) for row in rows):
+        named = settings.columns.count(",") + 1 if settings.columns else 0
+        if named == len(words[0]) != len(rows[0]):
+            return None
+        if named != len(rows[0]):
+            raise FileFaultError(
+                f"line {lines[0][0]}",
+                f"the columns could be {shown(rows[0])} or {shown(words[0])}; say which with --columns",
+            )
+    return best
+
+
+def _check_no_title(lines: list[Line], rows: list[list[str]], settings: Settings) -> None:
+    if is_header(rows[0], settings.fields):
+        return
+    for (number, _), row in islice(zip(lines, rows, strict=True), 1, 20):
+        if is_header(row, settings.fields) and not any(cell[-1:].isdigit() for cell in row) and not settings.columns:
+            raise ValueError(
+                f"this stands above line {number}, which looks like the header; remove the rows above the header "
+                "or start them with '# '. If all rows are edges, give --columns"
+            )
+
+
+def _first_is_header(first: list[str], rest: list[list[str]], settings: Settings) -> bool:
+    found = named_places(first, settings.fields)
+    if any(column > 1 for part in ("weight", "time") for column in found.get(part, ())):
+        return True
+    if "source" in found and "target" in found:
+        name = first[found["source"][0]]
+        family = re.compile(re.escape(name[:-1]) + r"\d+")
+        # node1 node2 is in doubt above rows like node2 node7.
+        if not (name[-1].isdigit() and any(family.fullmatch(cell) for row in rest if row != first for cell in row)):
+            return True
+        in_doubt = True
+    elif (
+        rest
+        and not any(map(_NUMBER.fullmatch, first))
+        and all(_NUMBER.fullmatch(cell) for row in rest for cell in row[:2])
+    ):
+        raise ValueError(
+            f"{shown(first)} stands above numbers, like a header; give --header, or if it is an edge, "
+            "put a header above it"
+        )
+    else:
+        one_end = [first[column] for part in ("source", "target") for column in found.get(part, ())]
+        in_doubt = any(not name[-1].isdigit() for name in one_end) or all(map(_ID_NAME.search, first[:2]))
+    if in_doubt and not settings.columns:
+        raise ValueError(
+            f"{shown(first)} could be a header or an edge; give --header for a header, or --columns alone for an edge"
+        )
+    return False
+
+
+def _unnamed_places(width: int, rows: list[list[str]]) -> Places:
+    if width == 2:
+        return {"source": 0, "target": 1}
+    if width == 3:
+        raise ValueError(
+            f"the third column ({shown(rows[0][2])}) has no header, and could be a weight or a time; add "
+            "--columns source,target,weight or --columns source,target,time or --columns source,target,skip"
+        )
+    raise ValueError(
+        f"{width} columns have no header, so the third and later ones could be a weight or a time; say what each "
+        f"holds, like --columns source,target,weight,time{',skip' * min(width - 4, 10)}"
+    )

@@ -1,0 +1,131 @@
+"""Splits the blocks of a text table into columns."""
+
+import csv
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+from numpy.typing import NDArray
+
+from hoped.ingest.layout import SPACE, Layout, cells
+from hoped.ingest.text import Block, FileFaultError
+from hoped.ingest.values import shown
+
+_ENDS = ("source", "target")
+
+
+class Rows(NamedTuple):
+    columns: dict[str, pa.Array]  # by part
+    numbers: NDArray[np.int64]  # each row's line in the file
+
+
+def table_rows(blocks: Iterator[Block], layout: Layout) -> Iterator[Rows]:
+    """Arrow splits a block of regular rows. One with oddities or faults goes line by line."""
+    for block in blocks:
+        if (above := layout.first_line - block.first_line) > 0:
+            block = Block(layout.first_line, block.data.split(b"\n", above)[-1])
+        if not block.data:
+            continue
+        rows = _regular_rows(block, layout) or _odd_rows(block, blocks, layout)
+        if layout.header:
+            source, target = (pc.equal(rows.columns[end], layout.header[layout.places[end]]) for end in _ENDS)
+            if (repeated := pc.and_(source, target)).true_count:
+                keep = ~np.asarray(repeated)
+                rows = Rows({part: column.filter(keep) for part, column in rows.columns.items()}, rows.numbers[keep])
+        yield rows
+
+
+def _regular_rows(block: Block, layout: Layout) -> Rows | None:
+    """None unless each line is one row of the table's width."""
+    table = _split_at_spaces(block.data, layout) if layout.separator is None else _split_as_csv(block.data, layout)
+    if table is None:
+        return None
+    marks = (mark for mark in "#%" if mark.encode() in block.data)
+    if any(pc.starts_with(table[0], mark).true_count for mark in marks):
+        return None
+    columns = {part: table[place] for part, place in layout.places.items()}
+    if pc.equal(columns["source"], "").true_count:
+        return None
+    return Rows(columns, block.first_line + np.arange(len(table[0])))
+
+
+def _split_at_spaces(data: bytes, layout: Layout) -> dict[int, pa.Array] | None:
+    lines = pc.split_pattern(pa.array([data[:-1]], pa.large_string()), "\n").values
+    words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
+    if (np.diff(words.offsets) != layout.width).any():
+        return None
+    return {place: words.values.take(words.offsets.to_numpy()[:-1] + place) for place in {0, *layout.places.values()}}
+
+
+def _split_as_csv(data: bytes, layout: Layout) -> dict[int, pa.Array] | None:
+    # Arrow passes a quote that never ends, and takes one after a space for text.
+    if b'"' in data and (data.count(b'"') % 2 or (layout.separator != " " and b' "' in data)):
+        return None
+    try:
+        table = arrow_csv.read_csv(
+            pa.py_buffer(data),
+            arrow_csv.ReadOptions(autogenerate_column_names=True, block_size=len(data) + 1, use_threads=False),
+            arrow_csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(
+                column_types={f"f{place}": pa.large_string() for place in range(layout.width)}, check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    surplus = table.columns[layout.width :]
+    if table.num_columns < layout.width or any(column.null_count < len(column) for column in surplus):
+        return None
+    if b'"' in data and table.num_rows != data.count(b"\n"):
+        return None
+    return {place: pc.ascii_trim_whitespace(table[place].chunk(0)) for place in {0, *layout.places.values()}}
+
+
+def _odd_rows(block: Block, later: Iterator[Block], layout: Layout) -> Rows:
+    """Also takes blocks from `later`, if a quoted cell goes on there."""
+    waiting = _last_line_first(block)
+    number = block.first_line - 1
+
+    def following_lines() -> Iterator[str]:
+        nonlocal number
+        while True:
+            while waiting:
+                number += 1
+                yield waiting.pop() + "\n"
+            if (more := next(later, None)) is None:
+                return
+            waiting.extend(_last_line_first(more))
+
+    lines = following_lines()
+    reader = csv.reader(lines, delimiter=layout.separator or " ", skipinitialspace=True, strict=True)
+    columns: dict[int, list[str]] = {place: [] for place in layout.places.values()}
+    numbers = []
+    while waiting:
+        line, start = waiting[-1], number + 1
+        try:
+            if layout.is_comment(line.lstrip(SPACE)):
+                next(lines)
+                continue
+            row = cells(next(lines), None) if layout.separator is None else [c.strip(SPACE) for c in next(reader)]
+            if not any(row):
+                continue
+            if len(row) < layout.width or any(row[layout.width :]):
+                short = "; is the file cut short?" if len(row) < layout.width and not waiting else ""
+                raise ValueError(f"{shown(line)} has {len(row)} columns, but the table has {layout.width}{short}")
+            if number > start and any("\n" in row[layout.places[end]] for end in _ENDS):
+                raise ValueError("an id holds a line break; is there a stray quote?")
+        except ValueError as error:
+            raise FileFaultError(f"line {start}", str(error)) from None
+        except csv.Error as error:
+            raise FileFaultError(f"line {start}", f"a stray quote or an oversized cell ({error})") from None
+        numbers.append(start)
+        for place, column in columns.items():
+            column.append(row[place])
+    arrays = {part: pa.array(columns[place], pa.large_string()) for part, place in layout.places.items()}
+    return Rows(arrays, np.array(numbers, np.int64))
+
+
+def _last_line_first(block: Block) -> list[str]:
+    return block.data.decode().split("\n")[-2::-1]
