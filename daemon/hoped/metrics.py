@@ -70,7 +70,9 @@ class Metrics:
             "update_latency_seconds", "From an edge's arrival to the acknowledgement of its endpoints' vectors", _QUICK
         )
         self.published = counter("published_total", "Output records acknowledged", "topic")
-        self.backlog = gauge("publish_backlog_records", "Output records waiting to be sent")
+        self.backlog = gauge(
+            "publish_backlog_records", "Output records that wait to be sent, or to be compared with what was sent"
+        )
         self.output_up = gauge("output_up", "1 while the output can be reached")
 
         self.checkpoint_age = gauge(

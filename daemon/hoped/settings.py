@@ -8,7 +8,16 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, Field, SecretStr, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from hoped.errors import HopedError
@@ -129,6 +138,13 @@ def load_settings(config: Path | None = None, **options: Any) -> Settings:
         return Settings(**merged)
     except ValidationError as error:
         raise HopedError("\n".join(_describe(problem, layers) for problem in error.errors())) from None
+
+
+def parse_duration(name: str, text: str) -> float:
+    try:
+        return TypeAdapter(Duration).validate_python(text)
+    except ValidationError as error:
+        raise HopedError(f"{name}: {_describe(error.errors()[0], [])}") from None
 
 
 def setting_names() -> list[str]:

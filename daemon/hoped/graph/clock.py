@@ -13,7 +13,7 @@ FUTURE_SLACK = 86400.0
 
 
 class EventClock:
-    """A partition's clock is its latest event time, but a leap past `horizon` needs three different edges to show it."""
+    """A partition's clock is its latest event time, but it takes three different edges to leap past `horizon`."""
 
     def __init__(self, horizon: float) -> None:
         self._horizon = horizon

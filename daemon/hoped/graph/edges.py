@@ -6,7 +6,7 @@ import numpy as np
 
 from hoped.graph import kernels
 from hoped.graph.buckets import random_seed, with_room
-from hoped.graph.kernels import COUNT, DEGREE, NONE, OUT, USED, Flags, Floats, Int32, Int64
+from hoped.graph.kernels import DEGREE, EDGES, NODES, NONE, OUT, USED, Flags, Floats, Int32, Int64
 from hoped_solver.growth import grown
 
 
@@ -28,7 +28,7 @@ class EdgeStore:
         self._buckets: Int64 = np.zeros(16, np.int64)
         self._links: Int32 = np.zeros((0, 4), np.int32)
         self._nodes: Int32 = np.zeros((0, 4), np.int32)
-        self._counters: Int64 = np.array([0, NONE, 0], np.int64)
+        self._counters: Int64 = np.array([0, NONE, 0, 0], np.int64)
         self.ends: Int32 = np.zeros((0, 2), np.int32)
         self.weight: Floats = np.zeros(0)
         self.time: Floats = np.zeros(0)
@@ -37,7 +37,12 @@ class EdgeStore:
         self.partition: Int32 = np.zeros(0, np.int32)
 
     def __len__(self) -> int:
-        return int(self._counters[COUNT])
+        return int(self._counters[EDGES])
+
+    @property
+    def nodes(self) -> int:
+        """Rows with an edge."""
+        return int(self._counters[NODES])
 
     @property
     def used(self) -> int:

@@ -40,7 +40,7 @@ class Graph:
 
     @property
     def nodes(self) -> int:
-        return int(np.count_nonzero(self.occupied()))
+        return self.store.nodes
 
     @property
     def edges(self) -> int:
@@ -49,7 +49,7 @@ class Graph:
     def occupied(self, rows: Rows | None = None) -> Flags:
         """Whether each row, or each of `rows`, holds a node."""
         degrees = self.store.degrees[: self.rows] if rows is None else self.store.degrees[rows]
-        return (degrees[:, OUT] | degrees[:, IN]) != 0
+        return np.logical_or(degrees[:, OUT], degrees[:, IN])
 
     def find(self, ids: Sequence[str]) -> Int32:
         """The row of each node, or -1."""
@@ -65,9 +65,15 @@ class Graph:
         texts = iter(self.ids.texts(rows[held]).to_pylist())
         return [next(texts) if is_held else None for is_held in held.tolist()]
 
+    def named_groups(self, groups: tuple[Rows, Rows], longest: int | None = None) -> tuple[list[str], list[str]]:
+        """The ids of two groups of rows, without the nodes that are gone."""
+        first, second = ([node for node in self.names(group[:longest]) if node is not None] for group in groups)
+        return first, second
+
     def neighbours(self, row: int, side: int) -> Int32:
         """The targets of the row's edges for OUT, and the sources of those that reach it for IN."""
-        return self.store.ends[self.store.slots_of(row, side), 1 - side]
+        rows: Int32 = self.store.ends[self.store.slots_of(row, side), 1 - side]
+        return rows
 
     def rows_for(self, ids: Sequence[str]) -> Int32:
         """The row of each id. A new one gets a row, which holds no node until it has an edge."""

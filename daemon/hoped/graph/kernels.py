@@ -20,7 +20,7 @@ NONE = -1
 OUT, IN = 0, 1  # a side: the column of `ends`, and of the list heads in `nodes`
 DEGREE = 2  # nodes[row, DEGREE + side]
 PREVIOUS = 2  # links[slot, side] is the next edge of the list, and links[slot, PREVIOUS + side] the one before
-USED, FREE, COUNT = 0, 1, 2  # the edge store's counters: slots ever used, the first free slot, edges
+USED, FREE, EDGES, NODES = 0, 1, 2, 3  # the edge store's counters; the first two: slots ever used, the first free one
 ROWS, SPARE, HEAP = 0, 1, 2  # the id table's counters: rows ever used, rows to reuse, bytes used
 
 _LOW = 0xFFFFFFFF
@@ -153,7 +153,7 @@ def change_edges(
     slots: Int32,
     flipped: Flags,
 ) -> None:
-    """Add or remove each pair in turn. `slots` gets its slot (NONE if absent), and `flipped` whether it came or went."""
+    """Add or remove each pair in turn. `slots` gets its slot or NONE, and `flipped` whether it came or went."""
     mask = len(buckets) - 1
     for i in range(len(pairs)):
         # As in `find_ids`, for the cache.
@@ -180,7 +180,7 @@ def change_edges(
                 counters[USED] += 1
             else:
                 counters[FREE] = links[slot, OUT]
-            counters[COUNT] += 1
+            counters[EDGES] += 1
             buckets[at] = (tag << 32) | (slot + 1)
             for side in range(2):
                 row = pairs[i, side]
@@ -189,6 +189,7 @@ def change_edges(
                 if first != NONE:
                     links[first, PREVIOUS + side] = slot
                 nodes[row, side] = slot
+                counters[NODES] += nodes[row, DEGREE + OUT] + nodes[row, DEGREE + IN] == 0
                 nodes[row, DEGREE + side] += 1
         elif flipped[i]:
             _vacate(buckets, at)
@@ -201,10 +202,11 @@ def change_edges(
                 if after != NONE:
                     links[after, PREVIOUS + side] = before
                 nodes[row, DEGREE + side] -= 1
+                counters[NODES] -= nodes[row, DEGREE + OUT] + nodes[row, DEGREE + IN] == 0
                 ends[slot, side] = NONE
             links[slot, OUT] = counters[FREE]
             counters[FREE] = slot
-            counters[COUNT] -= 1
+            counters[EDGES] -= 1
         slots[i] = slot
 
 

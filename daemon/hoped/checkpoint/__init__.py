@@ -1,0 +1,1 @@
+"""Saving the whole state, and opening it again. docs/checkpoints.md has the format."""

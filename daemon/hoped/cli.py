@@ -1,0 +1,198 @@
+"""The command line. Each command imports what it needs only when it runs, so that `--help` is quick."""
+
+import logging
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hoped import options as o
+from hoped.errors import HopedError
+
+if TYPE_CHECKING:
+    from hoped.settings import Settings
+
+app = typer.Typer(
+    help="Keeps the embeddings of a changing directed graph current. Start with `hoped demo`.\n\n"
+    "Each option can also be a HOPED_* variable, or a key in the TOML file given with --config.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+
+
+def _settings(context: typer.Context) -> "Settings":
+    """The command's options that are settings, over the variables and the file."""
+    from hoped.settings import Settings, load_settings
+
+    given: dict[str, Any] = {name: value for name, value in context.params.items() if name in Settings.model_fields}
+    return load_settings(Path(config) if (config := context.params["config"]) else None, **given)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"hoped {version('hoped')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+# fmt: off
+@app.command()
+def demo(
+    context: typer.Context,
+    duration: Annotated[str | None, typer.Option(metavar="DURATION", help="Stop after this long, such as 1m.")] = None,
+    listen: o.Listen = None, refresh_every: o.RefreshEvery = None,
+    dim: o.Dim = None, proximity: o.Proximity = None, beta: o.Beta = None, alpha: o.Alpha = None,
+    config: o.Config = None,
+) -> None:
+    """Run the whole daemon on a synthetic stream, with no broker."""
+    from hoped.demo import demo
+    from hoped.settings import parse_duration
+
+    demo(_settings(context), parse_duration("--duration", duration) if duration else None)
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    input: o.Input = None, output: o.Output = None, state: o.State = None, backfill: o.Backfill = None,
+    columns: o.Columns = None, header: o.Header = None,
+    undirected: o.Undirected = None, repeats: o.Repeats = None, window: o.Window = None, half_life: o.HalfLife = None,
+    dim: o.Dim = None, proximity: o.Proximity = None, beta: o.Beta = None, alpha: o.Alpha = None, tol: o.Tol = None,
+    rade: o.Rade = None, ambiguity: o.Ambiguity = None, cluster: o.Cluster = None,
+    refresh_every: o.RefreshEvery = None, checkpoint_every: o.CheckpointEvery = None,
+    memory_limit: o.MemoryLimit = None, accept_gap: o.AcceptGap = None,
+    listen: o.Listen = None, auth: o.Auth = None, config: o.Config = None,
+) -> None:
+    """Run the daemon: edges in, vectors out."""
+    settings = _settings(context)
+    from hoped.service.command import run
+
+    run(settings)
+
+
+@app.command()
+def embed(
+    context: typer.Context, edges: o.Edges, out: o.Out,
+    columns: o.Columns = None, header: o.Header = None,
+    undirected: o.Undirected = None, repeats: o.Repeats = None, window: o.Window = None, half_life: o.HalfLife = None,
+    dim: o.Dim = None, proximity: o.Proximity = None, beta: o.Beta = None, alpha: o.Alpha = None, tol: o.Tol = None,
+    rade: o.Rade = None, ambiguity: o.Ambiguity = None, cluster: o.Cluster = None, config: o.Config = None,
+) -> None:
+    """Embed one file: write nodes.parquet and summary.json."""
+    settings = _settings(context)
+    from hoped.batch import embed
+
+    embed(edges, out, settings)
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(metavar="STATE", help="The daemon's state folder.")],
+    out: o.Out, config: o.Config = None,
+) -> None:
+    """Write the same two files from a checkpoint, also while the daemon runs."""
+    from hoped.batch import export
+
+    export(folder, out, _settings(context))
+
+
+@app.command()
+def send(
+    context: typer.Context, edges: o.Edges,
+    topic: Annotated[str, typer.Argument(metavar="kafka://HOST:PORT/TOPIC", help="Created if it is missing.")],
+    rate: Annotated[float | None, typer.Option(min=0.001, help="Edges a second; by default no limit.")] = None,
+    columns: o.Columns = None, header: o.Header = None, undirected: o.Undirected = None, config: o.Config = None,
+) -> None:
+    """Produce a file's edges to a topic."""
+    from hoped.kafka.address import KafkaAddress
+    from hoped.kafka.send import send
+
+    send(edges, KafkaAddress.parse(topic), _settings(context), rate)
+
+
+@app.command()
+def watch(
+    context: typer.Context, prefix: o.Prefix,
+    from_start: Annotated[bool, typer.Option("--from-start", help="Print what the topics already hold, too.")] = False,
+    as_json: o.Json = False, config: o.Config = None,
+) -> None:
+    """Print updates as they come."""
+    from hoped.kafka.address import KafkaAddress
+    from hoped.kafka.watch import watch
+
+    watch(KafkaAddress.parse(prefix), _settings(context), from_start=from_start, as_json=as_json)
+
+
+@app.command()
+def serve(
+    context: typer.Context, prefix: o.Prefix,
+    listen: o.Listen = None, auth: o.Auth = None, rade: o.Rade = None, ambiguity: o.Ambiguity = None,
+    config: o.Config = None,
+) -> None:
+    """Run a read replica: the query API, fed by the output topics alone."""
+    from hoped.kafka.address import KafkaAddress
+    from hoped.serve.replica import serve
+
+    serve(KafkaAddress.parse(prefix), _settings(context))
+
+
+@app.command()
+def evaluate(
+    context: typer.Context, edges: o.Edges,
+    columns: o.Columns = None, header: o.Header = None,
+    undirected: o.Undirected = None, repeats: o.Repeats = None, window: o.Window = None, half_life: o.HalfLife = None,
+    dim: o.Dim = None, proximity: o.Proximity = None, beta: o.Beta = None, alpha: o.Alpha = None, tol: o.Tol = None,
+    seed: Annotated[int, typer.Option(min=0, help="Chooses the hidden edges and the sampled nodes.")] = 0,
+    as_json: o.Json = False, config: o.Config = None,
+) -> None:
+    """Measure link prediction and recommendation on your graph, beside baselines."""
+    from hoped.evaluate.command import run
+
+    run(edges, _settings(context), as_json=as_json, seed=seed)
+# fmt: on
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", datefmt="%F %T")
+    logging.getLogger("hoped").setLevel(logging.INFO)
+    # During an outage kafka-python repeats, many times a second, what hoped says once.
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)
+    # A container's first process ignores a signal for which it has no handler. A daemon replaces this one.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    status = 1
+    try:
+        app(prog_name="hoped")
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else 0
+    except Exception as error:
+        if _is_for_the_user(error):
+            print(f"hoped: {error}", file=sys.stderr)
+        else:
+            traceback.print_exc()
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        # A kernel or a Kafka client on another thread cannot be interrupted, and a normal exit would wait for it.
+        os._exit(status)
+
+
+def _is_for_the_user(error: Exception) -> bool:
+    # By module, since importing the solver's errors would load numba.
+    return isinstance(error, HopedError) or type(error).__module__ == "hoped_solver.errors"

@@ -1,0 +1,37 @@
+"""A cursor that goes round the rows, to compare each with what was sent."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mark = tuple[int, int]  # lap and row
+
+
+class Sweep:
+    """A row is read only when the cursor gets to it, so a node that moves twice while it waits is sent once.
+    A new request never sets the cursor back, so no row starves."""
+
+    def __init__(self) -> None:
+        self.at: Mark = (0, 0)
+        self._goal: Mark = (0, 0)
+
+    @property
+    def done(self) -> bool:
+        return self.at >= self._goal
+
+    def request(self) -> Mark:
+        """Ask for one full round from here. Every row has been visited once `at` reaches the mark returned."""
+        self._goal = (self.at[0] + 1, self.at[1])
+        return self._goal
+
+    def remaining(self, rows: int) -> int:
+        (lap, row), (last_lap, last_row) = self.at, self._goal
+        return max(0, (last_lap - lap) * rows + last_row - row)
+
+    def ahead(self, rows: int, most: int) -> NDArray[np.int64]:
+        """The next rows to visit, up to the last row."""
+        start = self.at[1]
+        return np.arange(start, min(rows, start + min(most, self.remaining(rows))), dtype=np.int64)
+
+    def advance(self, count: int, rows: int) -> None:
+        lap, row = self.at
+        self.at = (lap, row + count) if row + count < rows else (lap + 1, 0)

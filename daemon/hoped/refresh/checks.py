@@ -1,0 +1,65 @@
+"""What a refresh measures about its input and its result."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from hoped.graph import Snapshot
+from hoped.vectors import VectorTable
+from hoped_solver import Embedding
+from hoped_solver.movement import distance, norms, typical_norm
+
+_CHUNK = 1 << 13
+_SAMPLE = 2000
+_OUTLIERS = 16
+
+
+class Outlier(NamedTuple):
+    rows: NDArray[np.int64]  # source and target
+    weight: float
+    next_weight: float
+
+
+def weight_outlier(adjacency: sp.csr_array, gap: float) -> Outlier | None:
+    """The heaviest edge, if it is one of a few that outweigh all others by a factor of `gap`."""
+    sizes = np.abs(adjacency.data)
+    if len(sizes) <= 2 * _OUTLIERS or sizes.max() <= gap * sizes.min():
+        return None
+    top = np.sort(np.partition(sizes, -_OUTLIERS - 1)[-_OUTLIERS - 1 :])
+    steps = np.flatnonzero((top[:-1] > 0) & (top[1:] / gap > top[:-1]))
+    if not len(steps):
+        return None
+    at = int(sizes.argmax())
+    rows = np.array([np.searchsorted(adjacency.indptr, at, "right") - 1, adjacency.indices[at]], np.int64)
+    return Outlier(rows, float(adjacency.data[at]), float(top[steps[-1]]))
+
+
+def drift(old: Embedding, new: Embedding) -> float:
+    """‖new − old‖ over the old rows, relative to the larger of the two embeddings."""
+    squares = 0.0
+    for before, after in ((old.source, new.source[: len(old.source)]), (old.target, new.target[: len(old.target)])):
+        for start in range(0, len(before), _CHUNK):
+            squares += float(np.square(norms(after[start : start + _CHUNK] - before[start : start + _CHUNK])).sum())
+    size = 2 * max(float(old.singular_values.sum()), float(new.singular_values.sum()))
+    return float(np.sqrt(squares / size)) if size else 0.0
+
+
+class ProvisionalSample:
+    """Some of the folded vectors as they were at a snapshot."""
+
+    def __init__(self, table: VectorTable, snapshot: Snapshot) -> None:
+        rows = table.written
+        rows = rows[snapshot.active[rows]]
+        self._rows = rows[:: len(rows) // _SAMPLE + 1]
+        self._source, self._target = table.read(self._rows)
+        self._nodes = snapshot.nodes
+
+    def distances(self, refreshed: Embedding) -> NDArray[np.float64]:
+        """Each node's relative distance from the refresh of that snapshot, on its worse side."""
+        typical = typical_norm(refreshed.singular_values, self._nodes)
+        return np.maximum(
+            distance(refreshed.source[self._rows], self._source, typical),
+            distance(refreshed.target[self._rows], self._target, typical),
+        )

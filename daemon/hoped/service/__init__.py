@@ -1,0 +1,1 @@
+"""The running daemon: its threads, its schedule and its health."""

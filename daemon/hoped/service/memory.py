@@ -1,0 +1,49 @@
+"""Holding input back before the kernel kills the process for lack of memory."""
+
+import time
+from pathlib import Path
+
+import psutil
+
+from hoped.graph import Graph
+from hoped.settings import Settings
+
+_CGROUP_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_SAFE_SHARE = 0.95
+_MEASURE_EVERY = 0.25
+_MB = 1e6
+
+
+def peak_bytes(nodes: int, edges: int, settings: Settings) -> float:
+    """The memory that a refresh of such a graph takes at its peak. docs/operations.md has the measurements."""
+    per_node = 40 * (settings.dim + 16) + (10 * settings.rade_dim if settings.rade else 0)
+    return 300 * _MB + nodes * per_node + edges * (130 if settings.rade or settings.ambiguity else 110)
+
+
+class MemoryGuard:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._process = psutil.Process()
+        self._measured_at, self._resident = 0.0, 0
+        self.limit = int(settings.memory_limit or _granted())
+
+    @property
+    def resident(self) -> int:
+        if (now := time.monotonic()) > self._measured_at + _MEASURE_EVERY:
+            self._measured_at, self._resident = now, self._process.memory_info().rss
+        return self._resident
+
+    def objection(self, graph: Graph) -> str | None:
+        """Why no more input should be taken now."""
+        needed = max(self.resident, peak_bytes(graph.rows, graph.edges, self._settings))
+        if needed < _SAFE_SHARE * self.limit:
+            return None
+        return (
+            f"input is paused: {graph.nodes:,} nodes and {graph.edges:,} edges need about {needed / _MB:,.0f} MB of "
+            f"memory, near the limit of {self.limit / _MB:,.0f} MB. Raise the limit, or lower dim"
+        )
+
+
+def _granted() -> int:
+    limits = [text for path in _CGROUP_LIMITS if path.exists() and (text := path.read_text().strip()).isdecimal()]
+    return min([psutil.virtual_memory().total, *map(int, limits)])

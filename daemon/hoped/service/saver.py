@@ -1,0 +1,55 @@
+"""The thread that writes checkpoints."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from hoped.checkpoint.content import Checkpoint
+from hoped.checkpoint.folder import StateFolder
+from hoped.engine import Engine
+from hoped.service.publisher import Publisher
+from hoped.service.worker import Worker
+
+log = logging.getLogger(__name__)
+
+
+class Saver:
+    def __init__(
+        self, folder: StateFolder, engine: Engine, publisher: Publisher, on_crash: Callable[[BaseException], None]
+    ) -> None:
+        self._folder, self._engine, self._publisher = folder, engine, publisher
+        self.worker = Worker("checkpointing", lambda: self.save(self.worker.beat), on_crash)
+        self.problem: str | None = None
+        self._saved: object = None
+        self._unsaved_since: float | None = None
+
+    @property
+    def age(self) -> float:
+        """How long a change has been known to be unsaved."""
+        if self._unsaved_since is None and self._saved not in (None, self._fingerprint()):
+            self._unsaved_since = time.monotonic()
+        return time.monotonic() - since if (since := self._unsaved_since) else 0.0
+
+    def count_as_saved(self) -> None:
+        self._saved = self._fingerprint()
+
+    def save(self, beat: Callable[[], None] = lambda: None) -> None:
+        """Write a checkpoint if anything has changed. A failure leaves the last one, and sets `problem`."""
+        started, metrics = time.monotonic(), self._engine.metrics
+        with self._engine.lock:
+            if (fingerprint := self._fingerprint()) == self._saved:
+                return
+            checkpoint = Checkpoint.capture(self._engine, self._publisher.outbox, self._publisher.position)
+        try:
+            metrics.checkpoint_size.set(self._folder.save(checkpoint, beat))
+        except OSError as error:
+            self.problem = f"cannot write a checkpoint in {self._folder.path}: {error.strerror or error}"
+            log.error("%s; the last good one is kept", self.problem)
+            metrics.checkpoint_failures.inc()
+        else:
+            self._saved, self._unsaved_since, self.problem = fingerprint, None, None
+            metrics.checkpoint_duration.set(time.monotonic() - started)
+
+    def _fingerprint(self) -> object:
+        state = self._engine.state
+        return state.revision, state.version, state.slot_table, state.position, self._publisher.position

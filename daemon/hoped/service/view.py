@@ -1,0 +1,67 @@
+"""The daemon as the HTTP API sees it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hoped.graph.kernels import OUT
+from hoped.refresh.analysis import Analysis
+from hoped.serve.view import Rows
+from hoped.service.health import Health
+from hoped.vectors import VectorTable
+
+
+class DaemonView(Health):
+    def vectors(self) -> VectorTable:
+        return self._engine.table
+
+    def row(self, node: str) -> int | None:
+        with self._engine.lock:
+            row = int(self._engine.graph.find([node])[0])
+        return row if row >= 0 else None
+
+    def ids(self, rows: Rows | Sequence[int]) -> list[str | None]:
+        with self._engine.lock:
+            return self._engine.graph.names(np.asarray(rows, np.int64))
+
+    def occupied(self) -> NDArray[np.bool_]:
+        with self._engine.lock:
+            return self._engine.graph.occupied()
+
+    def out_neighbours(self, row: int) -> Rows | None:
+        with self._engine.lock:
+            return self._engine.graph.neighbours(row, OUT)
+
+    def rade(self, row: int) -> tuple[NDArray[np.float32], list[str | None]] | None:
+        analysis = self._analysis_of(row)
+        return (
+            (analysis.rade.vectors[row], self.ids(analysis.rade.representatives))
+            if analysis and analysis.rade
+            else None
+        )
+
+    def representatives(self) -> list[str | None]:
+        analysis = self._engine.analysis
+        return self.ids(analysis.rade.representatives) if analysis and analysis.rade else []
+
+    def ambiguity(self, row: int) -> float | None:
+        analysis = self._analysis_of(row)
+        return float(analysis.ambiguity.scores[row]) if analysis and analysis.ambiguity else None
+
+    def split(self, row: int) -> tuple[list[str], list[str]] | None:
+        if not ((analysis := self._analysis_of(row)) and analysis.ambiguity):
+            return None
+        groups = analysis.ambiguity.split(row)
+        with self._engine.lock:
+            return self._engine.graph.named_groups(groups)
+
+    def most_ambiguous(self, count: int) -> Rows:
+        if (analysis := self._engine.analysis) is None:
+            return np.zeros(0, np.int64)
+        with self._engine.lock:
+            return analysis.ranking[self._engine.graph.occupied(analysis.ranking)][:count]
+
+    def _analysis_of(self, row: int) -> Analysis | None:
+        analysis = self._engine.analysis
+        return analysis if analysis and analysis.known(np.array([row]))[0] else None

@@ -1,0 +1,99 @@
+"""A thread that does one job whenever it is woken, and whose progress can be watched."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from hoped.errors import UnavailableError
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+_RETRY_AFTER = 0.5
+_REMIND_AFTER = 30.0
+
+
+class StoppedError(Exception):
+    """Unwinds a job when the daemon stops."""
+
+
+class Worker:
+    """A call that comes while the job runs is not lost: the job runs once more. An exception goes to `on_crash`."""
+
+    def __init__(self, name: str, job: Callable[[], None], on_crash: Callable[[BaseException], None]) -> None:
+        self.name = name
+        self.outage: str | None = None  # why the job cannot reach its outside system
+        self.beat_at = time.monotonic()
+        self._job, self._on_crash = job, on_crash
+        self._called, self._stopped = threading.Event(), threading.Event()
+        self._busy = False
+        self._reminded_at = 0.0
+        self._thread = threading.Thread(target=self._run, name=f"hoped-{name}", daemon=True)
+
+    @property
+    def idle(self) -> bool:
+        return not (self._busy or self._called.is_set())
+
+    @property
+    def stalled_for(self) -> float:
+        return time.monotonic() - self.beat_at if self._busy else 0.0
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def wake(self) -> None:
+        self._called.set()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._called.set()
+
+    def join(self, deadline: float) -> bool:
+        """Whether the thread has ended by `deadline`, on the monotonic clock."""
+        if self._thread.is_alive():
+            self._thread.join(max(0.0, deadline - time.monotonic()))
+        return not self._thread.is_alive()
+
+    def beat(self) -> None:
+        """Called by the job to show progress. It ends the job if the worker was stopped."""
+        self.beat_at = time.monotonic()
+        if self._stopped.is_set():
+            raise StoppedError
+
+    def pause(self, seconds: float) -> None:
+        self._stopped.wait(seconds)
+        self.beat()
+
+    def insist(self, call: Callable[[], Result]) -> Result:
+        """Repeat `call` through an outage. Waiting one out counts as progress, since a restart would not help."""
+        while True:
+            try:
+                result = call()
+            except UnavailableError as error:
+                if self.outage is None or time.monotonic() > self._reminded_at + _REMIND_AFTER:
+                    log.warning("%s; trying again", error)
+                    self._reminded_at = time.monotonic()
+                self.outage = str(error)
+                self.pause(_RETRY_AFTER)
+            else:
+                if self.outage is not None:
+                    log.info("%s goes on", self.name)
+                self.outage, self.beat_at = None, time.monotonic()
+                return result
+
+    def _run(self) -> None:
+        try:
+            while self._called.wait():
+                self.beat()
+                self._busy = True
+                self._called.clear()
+                self._job()
+                self._busy = False
+                self.beat()
+        except StoppedError:
+            pass
+        except BaseException as error:
+            self._on_crash(error)
