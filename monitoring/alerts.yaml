@@ -1,0 +1,1 @@
+../helm/hoped/files/alerts.yaml
