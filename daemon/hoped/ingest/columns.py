@@ -157,7 +157,7 @@ def _plain_dates(column: Column) -> Floats | None:
     if isinstance(column, list) or column.null_count:
         return None
     if pa.types.is_timestamp(column.type):
-        return np.asarray(column.cast(pa.int64())) / _PER_SECOND[column.type.unit]
+        return np.asarray(column.cast(pa.int64()), np.float64) / _PER_SECOND[column.type.unit]
     for zone in ("UTC", None) if _is_text(column.type) else ():
         with suppress(pa.ArrowException):
             column[:1].cast(pa.timestamp("us", zone))

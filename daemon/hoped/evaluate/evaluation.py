@@ -1,0 +1,145 @@
+"""The three experiments of the HOPE paper, on one file of edges."""
+
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+
+from hoped.errors import HopedError
+from hoped.evaluate import splits
+from hoped.evaluate.ranking import (
+    Scorer,
+    baselines,
+    inner_products,
+    mean_average_precision,
+    pair_precision,
+    recommended_hits,
+)
+from hoped.evaluate.report import Dimension, PairRanking, Recommendation, Report
+from hoped.evaluate.splits import Rows, Split
+from hoped.graph import GraphRules
+from hoped.ingest.files import read_edges
+from hoped.progress import Update
+from hoped.proximity import proximity_of
+from hoped.settings import Settings
+from hoped_solver import Embedding, InputError, approximation_error, hope
+
+PAIR_KS = (10, 100, 1000, 10_000)
+RECOMMENDATION_KS = (10, 50, 100)
+_FEWEST_EDGES = 10
+
+
+def evaluate(path: Path, settings: Settings, *, seed: int = 0, update: Update | None = None) -> Report:
+    """Reconstruction, link prediction and recommendation, and the error and quality at other dimensions."""
+    update = update or (lambda text=None, fraction=None: None)
+    rng, rules = np.random.default_rng(seed), GraphRules.of(settings)
+    batches = list(read_edges(path, settings, lambda fraction: update(f"Reading {path}", fraction)))
+    update("Building the graph", 0.0)
+    whole = splits.whole_graph(batches, rules, rng)
+    edges = splits.findable(whole)
+    if edges.nnz < _FEWEST_EDGES:
+        raise HopedError(
+            f"{path} gives {edges.nnz} edges of positive weight between two nodes; evaluation needs {_FEWEST_EDGES}"
+        )
+    by_time = splits.hide_latest(batches, rules, rng)
+    del batches
+    if by_time and not by_time.hidden.nnz:
+        raise HopedError(
+            f"none of the newest edges in {path} joins two older nodes, so there is nothing to predict; "
+            'for a random split, leave the times unread: skip their column in --columns, or set fields.time = ""'
+        )
+    widest = min(2 * settings.dim, max(settings.dim, 1024))
+    dims = sorted({settings.dim, widest, *(2**power for power in range(3, 11) if 2**power < widest)})
+    converged = []
+
+    def embed(adjacency: sp.csr_array, dim: int) -> Embedding:
+        try:
+            embedding = hope(
+                adjacency, dim, proximity=proximity_of(settings), tol=settings.tol, cluster=settings.cluster
+            )
+        except InputError as error:
+            raise HopedError(str(error)) from None
+        converged.append(embedding.converged)
+        return embedding
+
+    def methods(adjacency: sp.csr_array, embedding: Embedding) -> dict[str, Scorer]:
+        return {"hope": _leading(embedding, settings.dim)} | baselines(adjacency)
+
+    update("Reconstruction", 0.1)
+    embedding = embed(whole, widest)
+    beta, errors = embedding.beta, _errors(whole, embedding, dims)
+    reconstruction = _rank_pairs(methods(whole, embedding), splits.sample_sources(edges, rng), edges, None)
+
+    update("Link prediction", 0.4)
+    split: Split = by_time or splits.hide_edges(whole, rules.undirected, rng)
+    embedding = embed(split.seen, widest if by_time else settings.dim)
+    sources = splits.sample_sources(splits.findable(split.seen), rng)
+    link_prediction = _rank_pairs(methods(split.seen, embedding), sources, split.hidden, split.seen)
+
+    update("Recommendation", 0.6)
+    if by_time:
+        sources = splits.sample_sources(split.hidden, rng)
+    else:
+        split, sources = splits.hide_out_edges(whole, rules.undirected, rng)
+        embedding = embed(split.seen, widest)
+    recommendation = _recommend(methods(split.seen, embedding), sources, split)
+
+    update("Other dimensions", 0.85)
+    hits = (recommended_hits(_leading(embedding, dim), sources, split.hidden, split.seen, 10) for dim in dims)
+    dimensions = [
+        Dimension(dim, *error, mean_average_precision(found, 10))
+        for dim, error, found in zip(dims, errors, hits, strict=True)
+    ]
+    return Report(
+        nodes=whole.shape[0],
+        edges=whole.nnz,
+        dim=settings.dim,
+        proximity=settings.proximity,
+        beta=beta,
+        seed=seed,
+        converged=all(converged),
+        split="time" if by_time else "random",
+        split_time=by_time.time if by_time else None,
+        unscored_edges=by_time.unscored if by_time else 0,
+        reconstruction=reconstruction,
+        link_prediction=link_prediction,
+        recommendation=recommendation,
+        dimensions=dimensions,
+    )
+
+
+def _leading(embedding: Embedding, dim: int) -> Scorer:
+    """The scores at a lower dimension. A cold solve has its columns in the order of the singular values."""
+    return inner_products(embedding.source[:, :dim], embedding.target[:, :dim])
+
+
+def _errors(adjacency: sp.csr_array, embedding: Embedding, dims: list[int]) -> list[tuple[float, float]]:
+    """‖S − Us Utᵀ‖ at each dimension, over ‖S‖ and over the number of nodes. Each dropped σ adds σ² to its square."""
+    squares = embedding.singular_values.astype(np.float64) ** 2
+    ratio = approximation_error(adjacency, embedding) ** 2
+    if not squares.any():
+        return [(0.0, 0.0)] * len(dims)
+    total = squares.sum() / (1 - ratio)
+    left = [ratio * total + squares[dim:].sum() for dim in dims]
+    return [(float(np.sqrt(square / total)), float(np.sqrt(square) / adjacency.shape[0])) for square in left]
+
+
+def _rank_pairs(
+    methods: dict[str, Scorer], sources: Rows, truth: sp.csr_array, known: sp.csr_array | None
+) -> PairRanking:
+    relevant = truth[sources].nnz
+    ks = [k for k in PAIR_KS if k <= relevant] or [max(relevant, 1)]
+    precision = {name: pair_precision(scorer, sources, truth, known, ks) for name, scorer in methods.items()}
+    return PairRanking(len(sources), relevant, precision)
+
+
+def _recommend(methods: dict[str, Scorer], sources: Rows, split: Split) -> Recommendation:
+    relevant = np.diff(split.hidden.indptr)[sources]
+    result = Recommendation(len(sources), int(relevant.sum()), {}, {})
+    for name, scorer in methods.items():
+        hits = recommended_hits(scorer, sources, split.hidden, split.seen, max(RECOMMENDATION_KS))
+        result.map[name] = {k: mean_average_precision(hits, k) for k in RECOMMENDATION_KS}
+        result.recall[name] = {
+            k: float((hits[:, :k].sum(axis=1) / relevant).sum() / max(len(sources), 1)) for k in RECOMMENDATION_KS
+        }
+    return result

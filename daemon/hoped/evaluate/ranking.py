@@ -1,0 +1,93 @@
+"""Scores of pairs, and the quality of the rankings that they give."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from hoped.evaluate.splits import Rows, findable
+
+Scores = NDArray[np.float32]
+Scorer = Callable[[Rows], Scores]  # a new array with each given source's score for every target
+Hits = NDArray[np.bool_]
+
+_SCORES_AT_ONCE = 2**25
+_GROUP = 32
+
+
+def inner_products(source: Scores, target: Scores) -> Scorer:
+    return lambda rows: source[rows] @ target.T
+
+
+def baselines(adjacency: sp.csr_array) -> dict[str, Scorer]:
+    """In-degree, and the exact A A and A D A, on the edges without their weights."""
+    edges = findable(adjacency)
+    in_degree = np.asarray(edges.sum(axis=0), np.float32)
+    rarity = sp.diags_array(1 / np.maximum(in_degree + edges.sum(axis=1), 1), dtype=np.float32)
+    return {
+        "popularity": lambda rows: np.tile(in_degree, (len(rows), 1)),
+        "common-neighbors": lambda rows: (edges[rows] @ edges).toarray(),
+        "adamic-adar": lambda rows: (edges[rows] @ rarity @ edges).toarray(),
+    }
+
+
+def pair_precision(
+    scorer: Scorer, sources: Rows, truth: sp.csr_array, known: sp.csr_array | None, ks: Sequence[int]
+) -> dict[int, float]:
+    """The share of true edges among the k best of all pairs that start at `sources` and are not `known`."""
+    best_scores, best_hits = np.zeros(0, np.float32), np.zeros(0, bool)
+    for rows, scores in _scored(scorer, sources, truth.shape[1], known):
+        top = _top(scores.ravel(), max(ks))
+        hits = _holds(truth, rows[top // scores.shape[1]], top % scores.shape[1])
+        best_scores, best_hits = np.append(best_scores, scores.ravel()[top]), np.append(best_hits, hits)
+        kept = _top(best_scores, max(ks))
+        best_scores, best_hits = best_scores[kept], best_hits[kept]
+    return {k: float(best_hits[:k].sum() / k) for k in ks}
+
+
+def recommended_hits(scorer: Scorer, sources: Rows, truth: sp.csr_array, known: sp.csr_array, k: int) -> Hits:
+    """For each source, which of its k best targets that are not `known` are true."""
+    hits = np.zeros((len(sources), k), bool)
+    each = (
+        pair
+        for rows, scores in _scored(scorer, sources, truth.shape[1], known)
+        for pair in zip(rows, scores, strict=True)
+    )
+    for place, (source, scores) in enumerate(each):
+        top = _top(scores, k)
+        hits[place, : len(top)] = np.isin(top, truth.indices[truth.indptr[source] : truth.indptr[source + 1]])
+    return hits
+
+
+def mean_average_precision(hits: Hits, k: int) -> float:
+    """As in the HOPE paper, a source's precisions at its hits are divided by its hits in the top k; 0 without one."""
+    hits = hits[:, :k]
+    precisions = hits.cumsum(axis=1) / np.arange(1, hits.shape[1] + 1)
+    return float(((precisions * hits).sum(axis=1) / np.maximum(hits.sum(axis=1), 1)).sum() / max(len(hits), 1))
+
+
+def _scored(scorer: Scorer, sources: Rows, nodes: int, known: sp.csr_array | None) -> Iterator[tuple[Rows, Scores]]:
+    step = max(1, _SCORES_AT_ONCE // nodes)
+    for start in range(0, len(sources), step):
+        rows = sources[start : start + step]
+        scores = scorer(rows)
+        scores[np.arange(len(rows)), rows] = 0
+        if known is not None:
+            edges = known[rows].tocoo()
+            scores[edges.row, edges.col] = 0
+        yield rows, scores
+
+
+def _top(scores: Scores, k: int) -> Rows:
+    """The places of the k largest positive scores, best first, and the earlier of two equal ones first."""
+    floor = 0.0
+    if (groups := len(scores) // _GROUP) > k:
+        # k groups have a score this large, so nothing smaller is needed. Finding it takes one vectorised pass.
+        floor = np.partition(scores[: groups * _GROUP].reshape(_GROUP, groups).max(axis=0), -k)[-k]
+    places = np.flatnonzero(scores >= floor if floor > 0 else scores > 0)
+    return places[np.argsort(-scores[places], kind="stable")[:k]]
+
+
+def _holds(matrix: sp.csr_array, sources: Rows, targets: Rows) -> Hits:
+    return np.asarray(matrix[sources, targets]) != 0 if len(sources) else np.zeros(0, bool)

@@ -1,0 +1,48 @@
+"""What an evaluation found. As JSON, it is the output of `hoped evaluate --json`."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+ByMethod = dict[str, dict[int, float]]  # a figure for each method and each k
+
+
+class PairRanking(Struct):
+    """All pairs that start at some sampled sources, ranked together."""
+
+    sources: int
+    relevant: int  # the edges to be found among those pairs
+    precision: ByMethod
+
+
+class Recommendation(Struct):
+    """The targets of each sampled source, ranked by themselves."""
+
+    sources: int
+    relevant: int
+    map: ByMethod
+    recall: ByMethod
+
+
+class Dimension(Struct):
+    dim: int
+    approximation_error: float
+    rmse: float
+    map_at_10: float
+
+
+class Report(Struct, kw_only=True):
+    nodes: int
+    edges: int
+    dim: int
+    proximity: str
+    beta: float | None
+    seed: int
+    converged: bool
+    split: Literal["time", "random"]
+    split_time: float | None  # edges that first appear at this time or later are hidden
+    unscored_edges: int  # hidden by time, but with an end that had no edge before
+    reconstruction: PairRanking
+    link_prediction: PairRanking
+    recommendation: Recommendation
+    dimensions: list[Dimension]

@@ -1,0 +1,117 @@
+"""Divides a graph into the edges that a method sees and those that it must find."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from hoped.events import ADD, EventBatch
+from hoped.graph import Graph, GraphRules
+from hoped.ingest.columns import rows_of
+
+HIDDEN_SHARE = 0.2
+SOURCES = 1000
+
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Split:
+    seen: sp.csr_array
+    hidden: sp.csr_array  # 1 for each edge to be found
+
+
+@dataclass(frozen=True)
+class TimeSplit(Split):
+    time: float
+    unscored: int
+
+
+def whole_graph(batches: Sequence[EventBatch], rules: GraphRules, rng: np.random.Generator) -> sp.csr_array:
+    return _shuffled(Graph(rules), batches, rng)[0]
+
+
+def findable(adjacency: sp.csr_array) -> sp.csr_array:
+    """1 for each edge that is worth proposing: no loop, and of positive weight."""
+    edges = adjacency.tocoo()
+    good = (edges.data > 0) & (edges.row != edges.col)
+    return _pattern(edges.row[good], edges.col[good], adjacency.shape[0])
+
+
+def sample_sources(edges: sp.csr_array, rng: np.random.Generator, least_degree: int = 1) -> Rows:
+    able = np.flatnonzero(np.diff(edges.indptr) >= least_degree)
+    return rng.permutation(able)[:SOURCES]
+
+
+def hide_edges(adjacency: sp.csr_array, undirected: bool, rng: np.random.Generator) -> Split:
+    """Hide a random share of all edges."""
+    pairs = np.column_stack(findable(adjacency).nonzero()).astype(np.int64)
+    if undirected:
+        pairs = pairs[pairs[:, 0] < pairs[:, 1]]
+    chosen = rng.choice(len(pairs), round(HIDDEN_SHARE * len(pairs)), replace=False)
+    return _hiding(adjacency, pairs[chosen], undirected)
+
+
+def hide_out_edges(adjacency: sp.csr_array, undirected: bool, rng: np.random.Generator) -> tuple[Split, Rows]:
+    """Hide a random share, and at least one, of the out-edges of some sampled nodes. Also returns those nodes."""
+    edges = findable(adjacency)
+    sources = sample_sources(edges, rng, least_degree=2)
+    pairs = []
+    for source in sources:
+        targets = rng.permutation(edges.indices[edges.indptr[source] : edges.indptr[source + 1]])
+        pairs += [(source, target) for target in targets[: max(1, round(HIDDEN_SHARE * len(targets)))]]
+    return _hiding(adjacency, np.array(pairs, np.int64).reshape(-1, 2), undirected), sources
+
+
+def hide_latest(batches: Sequence[EventBatch], rules: GraphRules, rng: np.random.Generator) -> TimeSplit | None:
+    """The graph as it stood before the newest share of its edges first appeared. None if the times cannot divide it."""
+    times, op, weights = (np.concatenate([getattr(b, part) for b in batches]) for part in ("time", "op", "weight"))
+    if np.isnan(times[op == ADD]).any():
+        return None
+    # A delete or an erase without a time happens with the event before it.
+    times = times[np.maximum.accumulate(np.where(np.isnan(times), 0, np.arange(len(times))))]
+    graph = Graph(rules)
+    pairs = np.vstack([np.column_stack((graph.rows_for(b.source), graph.rows_for(b.target))) for b in batches])
+    adds = np.flatnonzero((op == ADD) & (weights > 0) & (pairs[:, 0] != pairs[:, 1]))
+    adds = adds[np.argsort(times[adds], kind="stable")]
+    ends = (np.sort(pairs[adds]) if rules.undirected else pairs[adds]).astype(np.int64)
+    firsts = adds[np.sort(np.unique(ends[:, 0] * graph.rows + ends[:, 1], return_index=True)[1])]
+    cut = times[firsts[int((1 - HIDDEN_SHARE) * len(firsts))]]
+    if cut == times[firsts[0]]:
+        return None
+    early = np.split(times < cut, np.cumsum([len(batch) for batch in batches[:-1]], dtype=np.int64))
+    seen, row = _shuffled(graph, [rows_of(batch, keep) for batch, keep in zip(batches, early, strict=True)], rng)
+    later = row[pairs[firsts[times[firsts] >= cut]]]
+    scored = (later >= 0).all(axis=1)
+    return TimeSplit(seen, _hiding(seen, later[scored], rules.undirected).hidden, float(cut), int((~scored).sum()))
+
+
+def _shuffled(graph: Graph, batches: Sequence[EventBatch], rng: np.random.Generator) -> tuple[sp.csr_array, Rows]:
+    """The matrix after the events, and the place in it of each of the graph's rows, or -1.
+
+    The nodes are in random order, so that the order of the file breaks no ties between scores.
+    """
+    for batch in batches:
+        graph.apply(batch)
+    graph.expire()
+    snapshot = graph.snapshot()
+    order = rng.permutation(np.flatnonzero(snapshot.active))
+    place = np.full(len(snapshot.active), -1)
+    place[order] = np.arange(len(order))
+    edges = snapshot.adjacency.tocoo()
+    return sp.csr_array((edges.data, (place[edges.row], place[edges.col])), shape=(len(order),) * 2), place
+
+
+def _hiding(adjacency: sp.csr_array, pairs: Rows, undirected: bool) -> Split:
+    if undirected:
+        pairs = np.vstack([pairs, pairs[:, ::-1]])
+    hidden = _pattern(pairs[:, 0], pairs[:, 1], adjacency.shape[0])
+    return Split(sp.csr_array(adjacency - adjacency.multiply(hidden)), hidden)
+
+
+def _pattern(sources: NDArray[np.integer], targets: NDArray[np.integer], nodes: int) -> sp.csr_array:
+    matrix = sp.csr_array((np.ones(len(sources), np.float32), (sources, targets)), shape=(nodes, nodes))
+    matrix.data[:] = 1
+    return matrix
