@@ -7,6 +7,11 @@ function roundUp(value) {
   return unit * [1, 1.5, 2, 3, 4, 5, 6, 8, 10].find((step) => step * unit >= value * (1 - 1e-9));
 }
 
+const around = (values, band) => [
+  band * Math.floor(Math.min(...values) / band),
+  band * (Math.floor(Math.max(...values) / band) + 1),
+];
+
 /** A card with a current figure over a chart. Pointing at the chart reads off its first line. */
 export class Chart {
   #figure = html("output", { "aria-live": "off" });
@@ -24,7 +29,8 @@ export class Chart {
     new ResizeObserver(() => this.#draw()).observe(this.#plot);
   }
 
-  /** `lines` are {points: [[x, y]], style}. `axis` is {from, to, label(x)}. */
+  /** `lines` are {points: [[x, y]], style}. `axis` is {from, to, label(x), warp(x)}. The scale starts at zero, or with
+   * `band` spans just the multiples of it that enclose the values. */
   show(content) {
     this.#content = content;
     this.#draw();
@@ -37,17 +43,19 @@ export class Chart {
 
   #draw() {
     if (!this.#content) return;
-    const { figure, unit, note, lines, axis } = this.#content;
+    const { figure, unit, note, noteStyle = "", lines, axis, band } = this.#content;
     const width = this.#plot.clientWidth;
-    const highest = Math.max(0, ...lines.map(({ points }) => Math.max(0, ...points.map((point) => point[1]))));
-    const top = highest ? roundUp(highest) : 1;
-    const x = (value) => ((value - axis.from) / (axis.to - axis.from || 1)) * width;
-    const y = (value) => HEIGHT - (value / top) * (HEIGHT - 14);
+    const values = lines.flatMap(({ points }) => points.map((point) => point[1]));
+    const highest = Math.max(0, ...values);
+    const [bottom, top] = !highest ? [0, 1] : band ? around(values, band) : [0, roundUp(highest)];
+    const warp = axis.warp ?? Number;
+    const x = (value) => ((warp(value) - warp(axis.from)) / (warp(axis.to) - warp(axis.from) || 1)) * width;
+    const y = (value) => HEIGHT - ((value - bottom) / (top - bottom)) * (HEIGHT - 14);
 
-    const marks = [top, top / 2, 0].map((level) => svg("line", { class: "rule", x2: width, y1: y(level), y2: y(level) }));
+    const marks = [top, (top + bottom) / 2, bottom].map((level) => svg("line", { class: "rule", x2: width, y1: y(level), y2: y(level) }));
     for (const { points, style } of lines.filter((line) => line.points.length).reverse()) {
       const path = points.map(([across, up]) => `${x(across).toFixed(1)},${y(up).toFixed(1)}`).join(" ");
-      if (style === lines[0].style) {
+      if (style === lines[0].style && !bottom) {
         const base = `${x(points.at(-1)[0])},${HEIGHT} ${x(points[0][0])},${HEIGHT}`;
         marks.push(svg("polygon", { class: `area ${style}`, points: `${path} ${base}` }));
       }
@@ -57,13 +65,14 @@ export class Chart {
     const marked = lines[0].points.reduce((best, point) => (best && distance(best) < distance(point) ? best : point), null);
     if (marked) marks.push(svg("circle", { class: lines[0].style, cx: x(marked[0]), cy: y(marked[1]), r: 2.8 }));
     update(this.#plot, [
-      svg("text", { y: 10 }, highest ? this.format(top) : ""),
+      svg("text", { y: 10 }, highest && [bottom, top].filter(Boolean).map((level) => this.format(level)).join(" to ")),
       svg("text", { y: HEIGHT + 13 }, axis.label(axis.from)),
       svg("text", { y: HEIGHT + 13, x: width, "text-anchor": "end" }, axis.label(axis.to)),
       ...marks,
     ]);
     const reading = marked && this.#pointer !== null;
     this.#figure.replaceChildren(figure ?? "–", html("small", {}, figure && unit));
+    this.#note.className = `hint ${reading ? "" : noteStyle}`;
     this.#note.textContent = reading ? `${this.format(marked[1])}, ${axis.label(marked[0])}` : note;
   }
 }

@@ -3,7 +3,7 @@
 
 const FIRST_STEPS = 400;
 const LATER_STEPS = 40;
-const EXAGGERATION = 2.2;
+const EXAGGERATION = 1.5;
 const TETHER = 0.02;
 
 /** A number in [0, 1) that depends only on the text. */
@@ -51,7 +51,7 @@ export class Layout {
     const { x, y } = this;
     const count = x.length;
     const [forceX, forceY] = this.#repulsion();
-    const exaggeration = EXAGGERATION * (this.stepsLeft > FIRST_STEPS * 0.6 ? 3 : 1);
+    const exaggeration = EXAGGERATION * (this.stepsLeft > FIRST_STEPS * 0.6 ? 4 : 1);
     for (const [i, j, weight] of this.#links) {
       const [dx, dy] = [x[i] - x[j], y[i] - y[j]];
       const pull = (exaggeration * weight) / (1 + dx * dx + dy * dy);
@@ -68,8 +68,8 @@ export class Layout {
     const rate = 0.8 / exaggeration;
     for (let i = 0; i < count; i++) {
       // A slight pull to the centre keeps detached groups in view, and shapes the map to a wide card.
-      x[i] += speedX[i] = 0.8 * speedX[i] + rate * (forceX[i] - 0.001 * x[i]);
-      y[i] += speedY[i] = 0.8 * speedY[i] + rate * (forceY[i] - 0.002 * y[i]);
+      x[i] += speedX[i] = 0.8 * speedX[i] + rate * (forceX[i] - 0.0015 * x[i]);
+      y[i] += speedY[i] = 0.8 * speedY[i] + rate * (forceY[i] - 0.003 * y[i]);
     }
     this.stepsLeft -= 1;
   }

@@ -17,13 +17,14 @@ let highlighted = null;
 let frame = null;
 
 export function showMap(nodes, total) {
-  layout.update(nodes);
+  const afresh = layout.update(nodes);
   const longest = Math.max(...nodes.map((node) => node.norm));
   for (const id of dots.keys()) if (!layout.index.has(id)) dots.delete(id);
   for (const node of nodes) {
     const size = 2 + 5 * (node.norm / longest) ** 0.8;
     dots.set(node.id, { radius: 0, ...dots.get(node.id), ...node, size });
   }
+  if (!afresh && hues.size) chooseColours();
   byId("map-empty").hidden = nodes.length > 0;
   byId("map-count").textContent = nodes.length ? `${whole(nodes.length)} of ${whole(Math.max(total, nodes.length))} nodes` : "";
   redraw();
@@ -111,7 +112,7 @@ function paint() {
   for (const [tone, members] of Map.groupBy(focus.others, (other) => other.tone)) {
     pen.strokeStyle = pen.fillStyle = theme(tone);
     for (const end of members.map(placeOf).filter(Boolean)) {
-      pen.globalAlpha = Math.min(0.7, 2.2 / Math.sqrt(focus.others.length));
+      pen.globalAlpha = Math.min(0.7, 3.2 / Math.sqrt(focus.others.length));
       pen.beginPath();
       pen.moveTo(centre.x, centre.y);
       const [dx, dy] = [end.x - centre.x, end.y - centre.y];

@@ -11,7 +11,7 @@ const charts = {
   latency: new Chart("Latency", "From an edge's arrival until its endpoints' new vectors are published.", duration),
   error: new Chart("Approximation error", "How much of the proximity matrix the vectors miss, in Frobenius norm. A sparse graph keeps this high; watch for jumps.", percent),
   drift: new Chart("Drift", "How far each refresh moved the vectors, relative to their size.", percent),
-  spectrum: new Chart("Spectrum", "Singular values by rank. Faint lines are earlier refreshes. A new dense group shows as a jump.", decimal),
+  spectrum: new Chart("Spectrum", "Singular values by rank, on a logarithmic axis. Faint lines are earlier refreshes. A new dense group shows as a jump.", decimal),
 };
 byId("trends").append(...Object.values(charts).map((chart) => chart.card));
 
@@ -29,6 +29,8 @@ export function showTrends(recent) {
   refreshes = refreshes.slice(-240);
 
   const { status } = recent;
+  // The status can be a second ahead of the server's history.
+  const shown = status.version > refreshes.at(-1)?.version ? [...refreshes, { ...status, time: now }] : refreshes;
   const overTime = (entries) => ({
     from: Math.min(entries[0]?.time ?? now, now - 10),
     to: now,
@@ -44,6 +46,7 @@ export function showTrends(recent) {
     figure: status.edges < 1e6 ? whole(status.edges) : compact(status.edges),
     unit: "edges",
     note: `${whole(status.nodes)} nodes`,
+    noteStyle: "green",
     lines: [line(samples, "edges", "blue"), line(samples, "nodes", "green")],
     axis: overTime(samples),
   });
@@ -51,6 +54,7 @@ export function showTrends(recent) {
     figure: compact(status.input_lag),
     unit: "to read",
     note: `${compact(status.publish_backlog)} to send`,
+    noteStyle: "orange",
     lines: [line(samples, "input_lag", "blue"), line(samples, "publish_backlog", "orange")],
     axis: overTime(samples),
   });
@@ -63,14 +67,15 @@ export function showTrends(recent) {
   charts.error.show({
     figure: known(status.approximation_error, percent),
     note: status.residual === null ? "no refresh yet" : `solver residual ${decimal(status.residual)}`,
-    lines: [line(refreshes, "approximation_error", "violet")],
-    axis: overTime(refreshes),
+    lines: [line(shown, "approximation_error", "violet")],
+    band: 0.02,
+    axis: overTime(shown),
   });
   charts.drift.show({
     figure: known(status.drift, percent),
     note: status.refresh_seconds === null ? "no refresh yet" : `in a refresh of ${duration(status.refresh_seconds)}`,
-    lines: [line(refreshes, "drift", "orange")],
-    axis: overTime(refreshes),
+    lines: [line(shown, "drift", "orange")],
+    axis: overTime(shown),
   });
 
   const spectrum = (values, style) => ({ style, points: values.map((value, index) => [index + 1, value]) });
@@ -84,7 +89,7 @@ export function showTrends(recent) {
       spectrum(status.singular_values, "violet"),
       ...earlier.map((refresh) => spectrum(refresh.singular_values, "violet earlier")),
     ],
-    axis: { from: 1, to: status.singular_values.length || 1, label: (rank) => `rank ${rank}` },
+    axis: { from: 1, to: status.singular_values.length || 1, warp: Math.log, label: (rank) => `rank ${rank}` },
   });
 }
 

@@ -1,0 +1,164 @@
+"""What the real daemon publishes, as a replica, a Subscriber and Kafka's Java consumer see it."""
+
+import json
+import re
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import httpx
+import numpy as np
+import pytest
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from prometheus_client.parser import text_string_to_metric_families
+
+from hoped import Subscriber
+from hoped.synthetic import social_graph
+from tests.support.broker import java, unique_name
+from tests.support.daemon import HOPED, Daemon, hoped, wait_for
+from tests.support.records import Topics, embedding, refresh
+
+GRAPH = social_graph(200, 1500)
+IDS = ["a/é", *GRAPH.ids()[1:]]
+ERASED = IDS[3]
+FIELDS = {
+    "embeddings": {"id", "source", "target", "version", "epoch", "provisional"},
+    "rade": {"id", "vector", "version", "table"},
+    "ambiguity": {"id", "score", "version"},
+    "representatives": {"table", "representatives", "version"},
+}
+
+
+@contextmanager
+def replica(url, folder):
+    with (folder / "replica.log").open("w") as log:
+        process = subprocess.Popen([HOPED, "serve", url, "--listen", "127.0.0.1:0"], stdout=log, stderr=log)
+    try:
+        address = wait_for(lambda: re.search(r"http://[\d.]+:\d+", (folder / "replica.log").read_text()), "HTTP")[0]
+        with httpx.Client(base_url=address, timeout=30) as client:
+            yield client
+            process.send_signal(signal.SIGTERM)
+            assert process.wait(10) == 0
+    finally:
+        process.kill()
+        process.wait()
+
+
+def stored(broker, topic):
+    """The values that the topic's one partition still holds, by key."""
+    consumer = KafkaConsumer(bootstrap_servers=broker.address, auto_offset_reset="earliest")
+    consumer.assign([partition := TopicPartition(topic, 0)])
+    end, values = consumer.end_offsets([partition])[partition], {}
+    while consumer.position(partition) < end:
+        for record in consumer.poll(100).get(partition, []):
+            values.setdefault(record.key.decode(), []).append(record.value)
+    consumer.close()
+    return values
+
+
+@pytest.fixture(scope="module")
+def published(broker, tmp_path_factory):
+    """A settled daemon and its prefix, after an erase, and after Kafka has compacted its embeddings."""
+    prefix, edges = unique_name(), broker.create_topic()
+    compaction = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
+    embeddings = broker.create_topic(f"{prefix}.embeddings", configs=compaction)
+    options = ["--input", broker.url(edges), "--output", broker.url(prefix), "--dim", 8, "--refresh-every", "300ms"]
+    producer = KafkaProducer(bootstrap_servers=broker.address)
+    with Daemon(tmp_path_factory.mktemp("daemon"), *options) as daemon:
+        sent = 0
+
+        def send(events):
+            nonlocal sent
+            producer.send(edges, json.dumps(events).encode()).get(60)
+            daemon.settle(sent := sent + len(events))
+
+        def is_compacted():
+            send([{"source": f"filler-{sent}", "target": IDS[1]}])  # a segment rolls only on an append
+            return stored(broker, embeddings)[ERASED] == [None]
+
+        for part in np.array_split(GRAPH.pairs, 3):
+            send([{"source": IDS[source], "target": IDS[target]} for source, target in part])
+        assert len(stored(broker, embeddings)[ERASED]) >= 1
+        send([{"op": "erase", "node": ERASED}])
+        wait_for(is_compacted, "compaction")
+        producer.close()
+        yield daemon, prefix
+
+
+def test_the_java_consumer_and_a_subscriber_read_the_same_compacted_topics(broker, published):
+    daemon, prefix = published
+    consumer = java(
+        "org.apache.kafka.tools.consumer.ConsoleConsumer",
+        *("--bootstrap-server", broker.address, "--include", rf"{prefix}\.({'|'.join(FIELDS)})", "--from-beginning"),
+        *("--isolation-level", "read_committed", "--property", "print.key=true", "--timeout-ms", 5000),
+    )
+    consumer.insert(1, "-Dstdout.encoding=UTF-8")
+    lines = subprocess.run(consumer, capture_output=True, encoding="utf-8", check=True).stdout.splitlines()
+    topics = {topic: {} for topic in FIELDS}
+    for key, value in (line.split("\t") for line in lines if "\t" in line):
+        if record := json.loads(value):
+            (topic,) = (topic for topic, fields in FIELDS.items() if fields == record.keys() - {"split"})
+            assert key == str(record.get("id", record.get("table")))
+            topics[topic][key] = record
+
+    with Subscriber(broker.url(prefix)) as graph:
+        graph.wait_until_caught_up(60)
+        assert set(graph) == set(topics["embeddings"]) >= set(IDS) - {ERASED}
+        assert ERASED not in graph and len(graph) == daemon.status()["nodes"]
+        for node, record in topics["embeddings"].items():
+            np.testing.assert_array_equal(graph[node][1:3], np.float32([record["source"], record["target"]]))
+            np.testing.assert_array_equal(graph.rade(node), np.float32(topics["rade"][node]["vector"]))
+            assert str(topics["rade"][node]["table"]) in topics["representatives"]
+            assert graph.ambiguity(node) == pytest.approx(topics["ambiguity"][node]["score"])
+
+
+def test_a_replica_answers_as_the_daemon_does(broker, published, tmp_path):
+    daemon, prefix = published
+    with replica(broker.url(prefix), tmp_path) as client:
+        wait_for(lambda: client.get("/readyz").status_code == 200)
+        status, own_status = client.get("/v1/status").json(), daemon.status()
+        for name in ("nodes", "edges", "version", "epoch", "dim", "approximation_error", "singular_values"):
+            assert status[name] == own_status[name], name
+        node, own = client.get("/v1/nodes/a%2F%C3%A9").json(), daemon.node("a/é")
+        for side in ("source", "target", "rade"):
+            assert np.linalg.norm(np.subtract(node[side], own[side])) <= 0.25 * np.linalg.norm(own[side])
+        assert client.get(f"/v1/nodes/{ERASED}").status_code == 404
+        assert client.get("/v1/representatives").json() == daemon.get("/v1/representatives").json()
+        top = client.get("/v1/ambiguous", params={"k": 1}).json()["results"][0]
+        assert sorted(sum(top["split"], [])) == sorted(sum(daemon.node(top["id"])["split"], []))  # noqa: RUF017
+
+        known = [IDS[target] for source, target in GRAPH.pairs if source == 0]
+        answer = client.post("/v1/nodes/a%2F%C3%A9/recommend", json={"k": 3, "exclude": known}).json()
+        own_best = {match["id"] for match in daemon.get("/v1/nodes/a%2F%C3%A9/recommend", k=8).json()["results"]}
+        assert answer["known_edges_excluded"] is False
+        assert len({match["id"] for match in answer["results"]} & own_best) == 3
+        assert len(client.get("/v1/page/map").json()["nodes"]) > 150
+        metrics = {family.name: family for family in text_string_to_metric_families(client.get("/metrics").text)}
+        assert metrics["hoped_replica_nodes"].samples[0].value == status["nodes"]
+
+
+def test_a_replica_is_ready_only_while_it_holds_a_whole_epoch(broker, tmp_path):
+    with Topics(broker) as topics, replica(topics.url, tmp_path) as client:
+
+        def wait_for_readiness(text):
+            wait_for(lambda: text in client.get("/readyz").text, text, timeout=60)
+            assert client.get("/healthz").status_code == 200
+
+        wait_for_readiness(topics.prefix)
+        topics.create()
+        wait_for_readiness("no vectors")
+        topics.send(embedding("a", [1], [1]), embedding("b", [2], [2]), refresh())
+        wait_for(lambda: client.get("/v1/status").json()["edges"])
+        wait_for_readiness("ok\n")
+        topics.send(embedding("a", [1, 1], [1, 1], version=2, epoch=2))
+        wait_for_readiness("epoch 2")
+        assert client.get("/v1/score?source=a&target=b").status_code == 404
+        topics.send(embedding("b", [2, 2], [2, 2], version=2, epoch=2), refresh(version=2, epoch=2))
+        wait_for_readiness("ok\n")
+        assert client.get("/v1/score?source=a&target=b").json()["score"] == 4
+
+
+def test_a_replica_that_cannot_read_stops_with_the_cause(broker, tmp_path):
+    security = {"HOPED_KAFKA_SECURITY_PROTOCOL": "SSL", "HOPED_KAFKA_CA_FILE": str(tmp_path / "absent.pem")}
+    ended = hoped("serve", broker.url("any"), "--listen", "127.0.0.1:0", env=security)
+    assert ended.returncode and "absent.pem" in ended.stderr and "Traceback" not in ended.stderr
