@@ -112,14 +112,19 @@ def _score(
     rows: NDArray[np.int64], graph: Neighborhoods, matrix: Any, embedding: Vectors, results: tuple[Any, Any, Any]
 ) -> None:
     source, target = _read_only(embedding.source), _read_only(embedding.target)
-    gram = (source.T @ source).astype(np.float64)
-    if not np.isfinite(gram).all():
-        raise InputError("the embedding's vectors must be finite")
-    c_inverse = np.linalg.pinv(gram, rcond=1e-6, hermitian=True).astype(np.float32, order="C")
+    # Only Katz has a β, and a known contribution of each node to its neighbours.
+    c_inverse = _inverse_gram(source) if embedding.beta else np.zeros((source.shape[1],) * 2, np.float32)
     rarity = 1 / np.maximum(np.diff(graph.closed.starts) - 1, 1).astype(np.float32)
     links = graph.closed.starts, graph.closed.members, graph.ties, rarity
     edges = graph.directed.starts, graph.directed.members, _read_only(matrix.data), float(embedding.beta or 0)
-    in_parallel(lambda part: score_nodes(part, *links, *edges, source, target, c_inverse, *results), shares(rows, 256))
+    in_parallel(lambda part: score_nodes(part, *links, *edges, source, target, c_inverse, *results), shares(rows, 64))
+
+
+def _inverse_gram(source: NDArray[np.float32]) -> NDArray[np.float32]:
+    gram = (source.T @ source).astype(np.float64)
+    if not np.isfinite(gram).all():
+        raise InputError("the embedding's vectors must be finite")
+    return np.linalg.pinv(gram, rcond=1e-6, hermitian=True).astype(np.float32, order="C")
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[np.float32]:

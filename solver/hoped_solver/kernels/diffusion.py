@@ -36,17 +36,17 @@ def add_returns(nodes: Ints, w: Floats, out: Doubles) -> None:
 
 @kernel
 def add_block(pool: NDArray[np.int64], places: Ints, nodes: Ints, w: Floats, out: Floats) -> None:
-    """out += (W²[pool, pool] − I)ᵀ, where `places` gives each node's place in the pool, or -1."""
+    """out += W²[pool, pool] − I, where `places` gives each node's place in the pool, or -1."""
     for e in range(len(pool)):
         for k in range(len(w)):
             j = nodes[pool[e], k]
             if j < 0:
                 break
             if places[j] >= 0:
-                out[places[j], e] += 2 * w[k]
+                out[e, places[j]] += 2 * w[k]
             for onward in range(len(w)):
                 if nodes[j, onward] >= 0 and places[nodes[j, onward]] >= 0:
-                    out[places[nodes[j, onward]], e] += w[k] * w[onward]
+                    out[e, places[nodes[j, onward]]] += w[k] * w[onward]
 
 
 @vector_kernel
@@ -62,7 +62,7 @@ def spread(
     out_from: int,
     out_live: Flags,
 ) -> None:
-    """out = W source, for `rows` and `width` columns of each. A row of `source` that is not `live` counts as zero."""
+    """out = W source, for `rows` and `width` columns of each. A row that is not live is zero, whatever it holds."""
     found, weights = np.empty(len(w) + 4, np.uint32), np.empty(len(w) + 4, np.float32)
     total = np.empty(width, np.float32)
     for i in rows:
@@ -74,6 +74,8 @@ def spread(
             found[count], weights[count] = nodes[i, k], w[k]
             count += live[np.uint32(nodes[i, k])]
         out_live[i] = count > 0
+        if not count:
+            continue
         for k in range(count, count + 3):
             found[k], weights[k] = found[0], 0
         for column in range(np.uint64(width)):

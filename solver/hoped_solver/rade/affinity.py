@@ -41,7 +41,7 @@ class Affinity:
         return diagonal
 
     def among(self, pool: NDArray[np.int64]) -> NDArray[np.float32]:
-        """W²[pool, pool], transposed: row r holds each candidate's affinity to r."""
+        """W²[pool, pool]."""
         places = np.full(len(self), -1, np.int32)
         places[pool] = np.arange(len(pool))
         block = np.eye(len(pool), dtype=np.float32)
@@ -68,6 +68,7 @@ class Affinity:
                 arrays = self.nodes, self.weights, count, source, source_from, live, out, out_from, out_live
                 in_parallel(partial(_spread, arrays), parts)
                 source, source_from, live, out, out_from = out, out_from, out_live, source, source_from
+            result[~live, first : first + count] = 0
         return result
 
 

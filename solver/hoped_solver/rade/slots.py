@@ -6,7 +6,10 @@ from numpy.typing import NDArray
 from hoped_solver.rade.affinity import Affinity
 
 EMPTY = -1
-INCUMBENT_BONUS = 2.0
+# Each new table changes every vector, so changes come in batches: the table stands as long as it would with the larger
+# bonus on its members' merit, and is then chosen anew with the smaller.
+BONUS_TO_STAND = 3.0
+BONUS_TO_STAY = 2.0
 MOST_ROUNDS = 20
 
 
@@ -21,12 +24,12 @@ def fill_slots(
     block = affinity.among(pool)
     held = np.isin(pool, incumbents)
     # A newcomer's bonus can change the next choice. Settling that now makes the same graph give the same table again.
-    for _ in range(MOST_ROUNDS):
-        picks = _pick(merit[pool] * np.where(held, INCUMBENT_BONUS, 1), block, len(slots))
+    for bonus in [BONUS_TO_STAND] + [BONUS_TO_STAY] * MOST_ROUNDS:
+        picks = _pick(merit[pool] * np.where(held, bonus, 1), block, len(slots))
         if held[picks].all():
             break
-        held[:] = False
-        held[picks] = True
+        if bonus == BONUS_TO_STAY:
+            held = np.isin(np.arange(len(pool)), picks)
     chosen = pool[picks]
     table = np.where(np.isin(slots, chosen), slots, EMPTY)
     newcomers = chosen[~np.isin(chosen, slots)]
@@ -46,6 +49,6 @@ def _pick(merit: NDArray[np.float64], block: NDArray[np.float32], count: int) ->
     picks = np.empty(min(count, len(merit)), np.int64)
     for turn in range(len(picks)):
         picks[turn] = best = np.argmax(merit / overlap)
-        overlap += block[best]
+        overlap += block[:, best]
         overlap[best] = np.inf
     return picks
