@@ -1,4 +1,7 @@
-"""Source and target vectors by row, with exact top-k search. One thread writes; any thread reads and searches."""
+"""Source and target vectors by row, with exact top-k search. One thread writes; any thread reads and searches.
+
+Scans use `vecdot`, which stays on the calling thread. A matrix product would wait for BLAS's pool during a refresh.
+"""
 
 import threading
 from collections.abc import Sequence
@@ -118,13 +121,13 @@ class VectorTable:
         done = 0
         while (reach := int(np.searchsorted(index.minus_norms, -np.float32(best.floor * _SLACK), "right"))) > done:
             if done >= 8 * _BLOCK and (reach - done) * _GATHER_COST > len(base):
-                scores = base @ unit
+                scores = np.vecdot(base, unit)
                 scores[index.order[:done]] = -np.inf
                 rest = np.flatnonzero((scores >= best.floor) & (scores > -np.inf) & (index.norms[_TARGET] > 0))
                 best.offer(*_not_overlaid(rest, scores[rest], slot_of, used))
                 break
             rows = index.order[done : min(reach, done + _BLOCK)]
-            best.offer(*_not_overlaid(rows, base.take(rows, axis=0) @ unit, slot_of, used))
+            best.offer(*_not_overlaid(rows, np.vecdot(base.take(rows, axis=0), unit), slot_of, used))
             done += len(rows)
         norms = self._overlay_norms[:used, _TARGET]
         hopeful = np.flatnonzero((norms > 0) & (norms >= best.floor * _SLACK))
@@ -132,7 +135,7 @@ class VectorTable:
             slots = hopeful[start : start + _BLOCK]
             with self._lock:
                 rows, targets = self._row_of[slots], self._overlay[slots, _TARGET]
-            best.offer(rows, targets @ unit)
+            best.offer(rows, np.vecdot(targets, unit))
         return best.ranking(length)
 
     def most_similar(self, source: Matrix, target: Matrix, k: int, exclude: Rows = (), side: Side = "both") -> Ranking:
@@ -145,7 +148,7 @@ class VectorTable:
         units = (query / np.linalg.norm(query)).astype(np.float32)
 
         def cosines(vectors: Sequence[Matrix], norms: Matrix) -> tuple[NDArray[np.int64], Matrix]:
-            products: Any = sum(vectors[half] @ unit for half, unit in zip(halves, units, strict=True))
+            products: Any = sum(np.vecdot(vectors[half], unit) for half, unit in zip(halves, units, strict=True))
             lengths = np.hypot.reduce(norms[halves], axis=0)
             nonzero = np.flatnonzero(lengths)
             return nonzero, products[nonzero] / lengths[nonzero]
