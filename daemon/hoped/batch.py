@@ -30,6 +30,8 @@ def embed(edges: Path, out: Path, settings: Settings) -> None:
         for batch in read_edges(edges, settings, lambda fraction: update(fraction=fraction)):
             engine.apply(batch)
     engine.expire()
+    if not engine.graph.edges:
+        log.warning("%s holds no edges", edges)
     _finish(engine, out)
 
 

@@ -27,6 +27,7 @@ class Metrics:
         self.alive = gauge("alive", "1 while /healthz passes")
         self.ready = gauge("ready", "1 while /readyz passes")
         self.memory = gauge("memory_bytes", "Resident memory")
+        self.memory_needed = gauge("memory_needed_bytes", "Resident memory, or a refresh's forecast peak if higher")
         self.memory_limit = gauge("memory_limit_bytes", "The memory that the daemon may use")
 
         self.events = counter("events_total", "Input events applied")

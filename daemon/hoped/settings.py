@@ -30,9 +30,9 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def _seconds(value: object) -> object:
-    if not isinstance(value, str):
+    if type(value) in (int, float):
         return value
-    text = value.strip()
+    text = str(value).strip()
     part = r"(\d+\.?\d*|\.\d+)\s*(ms|s|m|h|d|w)\s*"
     if re.fullmatch(f"(?:{part})+", text):
         return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))
@@ -169,14 +169,17 @@ def _read_toml(path: Path) -> dict[str, Any]:
     for key, holder in secrets.items():
         if isinstance(holder, dict) and key in holder:
             raise HopedError(f"{key} in {path}: keep secrets out of this file; use {key}_file or a HOPED_* variable")
-    return _underscored(table)
+    return _underscored(table, path)
 
 
-def _underscored(table: dict[str, Any]) -> dict[str, Any]:
+def _underscored(table: dict[str, Any], path: Path) -> dict[str, Any]:
     """Let a key be spelt like its option."""
-    return {
-        key.replace("-", "_"): _underscored(value) if isinstance(value, dict) else value for key, value in table.items()
-    }
+    result: dict[str, Any] = {}
+    for key, value in table.items():
+        if (name := key.replace("-", "_")) in result:
+            raise HopedError(f"{path} sets {name} twice")
+        result[name] = _underscored(value, path) if isinstance(value, dict) else value
+    return result
 
 
 def _check_variable_names() -> None:

@@ -118,6 +118,9 @@ class _RootedPageRank(FoldIn):
         super().__init__(embedding)
         self._alpha = alpha
         self._own = (1 - alpha) * self._inverse
+        # A node's two vectors feed each other. This sums that echo, and damps it where it would not die out.
+        gains, axes = np.linalg.eigh(self._own)
+        self._echo = axes / (1 - np.minimum(gains, 0.8) ** 2) @ axes.T
         self._out_weight = _Table(adjacency.sum(axis=1, dtype=np.float64)[:, None])
         self._out_sum = _Table(embedding.source[:0])  # the change in Σ_j A_ij s_j
 
@@ -128,17 +131,13 @@ class _RootedPageRank(FoldIn):
         t.add(j, self._alpha * share * t.base(i))
 
     def _read(self, rows: Rows) -> tuple[Block, Block]:
-        s, t, target = (
-            self._vectors[_SOURCE].base(rows),
-            self._vectors[_TARGET].base(rows),
-            self._vectors[_TARGET][rows],
-        )
+        s, t = (side.base(rows) for side in self._vectors)
         walked = s - t @ self._own
-        total = self._out_weight.base(rows) * walked + self._alpha * self._out_sum[rows]
-        weight = self._out_weight[rows]
-        weight[weight < 1e-6 * self._out_weight.base(rows)] = 0  # what rounding leaves of a row that was emptied
-        source = _divide(total, weight) + target @ self._own
-        return source, target + (source - s) @ self._own
+        old_weight, weight = self._out_weight.base(rows), self._out_weight[rows]
+        weight[weight < 1e-6 * old_weight] = 0  # what rounding leaves of a row that was emptied
+        ds = _divide(old_weight * walked + self._alpha * self._out_sum[rows], weight) - walked
+        dt = self._vectors[_TARGET][rows] - t
+        return s + (ds + dt @ self._own) @ self._echo, t + (dt + ds @ self._own) @ self._echo
 
 
 class _TwoSteps(FoldIn):

@@ -72,7 +72,7 @@ class Feed(ABC):
         state = self.ledger.state[rows]
         due |= present & (state != HELD)
         if len(held := np.flatnonzero(present & (state == HELD))):
-            values, tags = self._read(rows[held])
+            values, tags = self._current(rows[held])
             due[held] = self._moved(values, tags, self.ledger.values(rows[held]), self.ledger.tags[rows[held]])
         return rows[due]
 
@@ -87,7 +87,7 @@ class Feed(ABC):
         if not len(rows):
             nothing = np.zeros((0, self.ledger.width), np.float32), np.zeros(0, np.int64)
             return Parcel(self, gone, rows, ids, *nothing, lambda *_: msgspec.Struct())
-        values, tags = self._read(rows)
+        values, tags = self._current(rows)
         return Parcel(self, gone, rows, ids, values, tags, self._writer(rows))
 
     def read_back(self, latest: dict[str, bytes | None]) -> None:
@@ -95,18 +95,20 @@ class Feed(ABC):
         rows = self.engine.graph.rows_for(list(latest))
         self.ledger.reserve(self.engine.graph.rows)
         self.ledger.state[rows] = [ABSENT if value is None else DOUBTFUL for value in latest.values()]
-        usable = []
-        for row, value in zip(rows.tolist(), latest.values(), strict=True):
-            try:
-                values, tag, version = self._decode(value or b"")
-            except ValueError:
-                continue
-            self.top_version = max(self.top_version, version)
-            if len(values) == self.ledger.width:
-                usable.append((row, values, tag))
+        entries = zip(rows.tolist(), map(self.read, latest.values()), strict=True)
+        usable = [(row, *entry) for row, entry in entries if entry and len(entry[0]) == self.ledger.width]
         if usable:
             held, matrix, tags = zip(*usable, strict=True)
             self.ledger.hold(np.array(held), np.array(matrix, np.float32), np.array(tags, np.int64))
+
+    def read(self, value: bytes | None) -> tuple[Sequence[float], int] | None:
+        """The values and the tag of one of the topic's records. Its version is noted."""
+        try:
+            values, tag, version = self._decode(value or b"")
+        except ValueError:
+            return None
+        self.top_version = max(self.top_version, version)
+        return values, tag
 
     def _sort(self, rows: Rows) -> tuple[Flags, Flags]:
         """Which rows need a tombstone, and which have a value."""
@@ -119,7 +121,7 @@ class Feed(ABC):
         return analysis.known(rows) if analysis else np.zeros(len(rows), np.bool_)
 
     @abstractmethod
-    def _read(self, rows: Rows) -> tuple[Values, Tags]: ...
+    def _current(self, rows: Rows) -> tuple[Values, Tags]: ...
 
     @abstractmethod
     def _moved(self, values: Values, tags: Tags, sent: Values, sent_tags: Tags) -> Flags: ...
@@ -152,7 +154,7 @@ class EmbeddingFeed(Feed):
         assert self.engine.live
         return self.engine.live.known(rows)
 
-    def _read(self, rows: Rows) -> tuple[Values, Tags]:
+    def _current(self, rows: Rows) -> tuple[Values, Tags]:
         return np.hstack(self.engine.table.read(rows)), np.full(len(rows), self.engine.state.epoch)
 
     def _moved(self, values: Values, tags: Tags, sent: Values, sent_tags: Tags) -> Flags:
@@ -188,7 +190,7 @@ class RadeFeed(Feed):
     def tables_in_use(self) -> set[int]:
         return set(np.unique(self.ledger.tags[self.ledger.state != ABSENT]).tolist())
 
-    def _read(self, rows: Rows) -> tuple[Values, Tags]:
+    def _current(self, rows: Rows) -> tuple[Values, Tags]:
         assert self.engine.analysis and self.engine.analysis.rade
         return self.engine.analysis.rade.vectors[rows], np.full(len(rows), self.engine.state.slot_table)
 
@@ -230,7 +232,7 @@ class AmbiguityFeed(Feed):
         indices = np.flatnonzero(np.isin(rows, list(splits))).tolist()
         return {index: self.engine.graph.named_groups(splits[rows[index]], LONGEST_GROUP) for index in indices}
 
-    def _read(self, rows: Rows) -> tuple[Values, Tags]:
+    def _current(self, rows: Rows) -> tuple[Values, Tags]:
         assert self.engine.analysis and self.engine.analysis.ambiguity
         tags = np.zeros(len(rows), np.int64)
         for index, split in self._splits(rows).items():

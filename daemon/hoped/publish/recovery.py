@@ -8,6 +8,7 @@ import msgspec
 from hoped.engine import Engine
 from hoped.errors import HopedError
 from hoped.publish.outbox import Outbox
+from hoped.publish.sink import IN_DOUBT
 from hoped.records import REFRESHES, REPRESENTATIVES, Message, RefreshRecord
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,8 @@ def read_back(engine: Engine, outbox: Outbox, batches: Iterable[list[Message]], 
             elif topic == REPRESENTATIVES:
                 outbox.tables.enter(key or "", value)
             elif key and topic in latest:
+                if value == IN_DOUBT and latest[topic].get(key):
+                    feeds[topic].read(latest[topic][key])  # some readers saw it, so its version counts
                 latest[topic][key] = value
         with engine.lock:
             for topic, records in latest.items():

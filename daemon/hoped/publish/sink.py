@@ -26,7 +26,7 @@ class Sink(Protocol):
     def read_back(self) -> Iterator[list[Message]]:
         """Yield, in order for each key, what lies past the position if `open` returned True, and else all of it.
 
-        Rejected records are left out. A value may be `IN_DOUBT`.
+        Rejected records are left out. A record that only some readers hold is followed by `IN_DOUBT` for its key.
         """
 
     def write(self, messages: Sequence[Message]) -> SinkPosition:

@@ -74,6 +74,7 @@ class Health:
             metrics.alive: not self.why_not_alive(),
             metrics.ready: status.ready,
             metrics.memory: daemon.intake.memory.resident,
+            metrics.memory_needed: daemon.intake.memory.needed(self._engine.graph),
             metrics.memory_limit: daemon.intake.memory.limit,
             metrics.input_lag: status.input_lag,
             metrics.input_up: daemon.ingest.outage is None,

@@ -33,9 +33,12 @@ class MemoryGuard:
             self._measured_at, self._resident = now, self._process.memory_info().rss
         return self._resident
 
+    def needed(self, graph: Graph) -> float:
+        return max(self.resident, peak_bytes(graph.rows, graph.edges, self._settings))
+
     def objection(self, graph: Graph) -> str | None:
         """Why no more input should be taken now."""
-        needed = max(self.resident, peak_bytes(graph.rows, graph.edges, self._settings))
+        needed = self.needed(graph)
         if needed < _SAFE_SHARE * self.limit:
             return None
         return (

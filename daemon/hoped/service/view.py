@@ -17,9 +17,12 @@ class DaemonView(Health):
         return self._engine.table
 
     def row(self, node: str) -> int | None:
-        with self._engine.lock:
-            row = int(self._engine.graph.find([node])[0])
+        row = int(self.rows([node])[0])
         return row if row >= 0 else None
+
+    def rows(self, nodes: Sequence[str]) -> Rows:
+        with self._engine.lock:
+            return self._engine.graph.find(nodes)
 
     def ids(self, rows: Rows | Sequence[int]) -> list[str | None]:
         with self._engine.lock:
@@ -40,6 +43,14 @@ class DaemonView(Health):
             if analysis and analysis.rade
             else None
         )
+
+    def leading_representatives(self, rows: Rows) -> list[str | None]:
+        leaders = np.full(len(rows), -1)
+        if (analysis := self._engine.analysis) and analysis.rade:
+            known = analysis.known(rows)
+            vectors = analysis.rade.vectors[rows[known]]
+            leaders[known] = np.where(vectors.any(axis=1), analysis.rade.representatives[vectors.argmax(axis=1)], -1)
+        return self.ids(leaders)
 
     def representatives(self) -> list[str | None]:
         analysis = self._engine.analysis

@@ -1,0 +1,243 @@
+"""What goes out, and when, under interleavings that the test chooses."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from hoped import engine
+from hoped.errors import HopedError
+from hoped.events import DELETE, ERASE
+from hoped.publish import outbox
+from hoped.publish.recovery import check_rebuild_has_arrived, check_rebuild_is_whole
+from tests.support.promises import assert_factorises, assert_in_step, sides
+from tests.support.rig import MemorySink, Rig, people
+
+PAIRS = people()
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = Rig(tmp_path)
+    rig.apply(PAIRS[:800])
+    rig.settle()
+    return rig
+
+
+@pytest.fixture
+def small_writes(monkeypatch):
+    monkeypatch.setattr(outbox, "BUSY_SHARE", 20)
+    monkeypatch.setattr(outbox, "QUIET_SHARE", 20)
+
+
+def of_topic(lines, topic="embeddings"):
+    return [line for line in lines if line["topic"] == topic]
+
+
+def assert_analysis_in_step(rig):
+    analysis, nodes = rig.engine.analysis, rig.own()
+    vectors, scores, tables = rig.topic("rade"), rig.topic("ambiguity"), rig.topic("representatives")
+    assert vectors.keys() == scores.keys() == nodes.keys()
+    assert {int(key) for key in tables} == {v["table"] for v in vectors.values()} | {rig.engine.state.slot_table}
+    assert {node for table in tables.values() for node in table["representatives"]} <= {None, *nodes}
+    for node, row in zip(nodes, rig.engine.graph.find(list(nodes)), strict=True):
+        assert np.linalg.norm(vectors[node]["vector"] - analysis.rade.vectors[row]) <= 0.05
+        assert scores[node]["score"] == pytest.approx(analysis.ambiguity.scores[row], rel=0.05, abs=0.05)
+        assert {other for group in scores[node].get("split", []) for other in group} <= nodes.keys()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_history_of_events_refreshes_and_crashes_ends_right_and_in_step(tmp_path, small_writes, seed):
+    rng, rig = np.random.default_rng(seed), Rig(tmp_path, repeats="sum")
+    log, weights = [], {}
+    for step in range(40):
+        if step and (chance := rng.random()) < 0.15:
+            node = sorted(weights)[rng.integers(len(weights))][0]
+            log.append(([(node, node)], ERASE))
+            weights = {pair: weight for pair, weight in weights.items() if node not in pair}
+        elif step and chance < 0.4:
+            log.append(([pair for pair in weights if rng.random() < 0.2] or [PAIRS[0]], DELETE))
+            weights = {pair: weight for pair, weight in weights.items() if pair not in log[-1][0]}
+        else:
+            log.append(([PAIRS[index] for index in rng.integers(len(PAIRS), size=40)], 0))
+            for pair in log[-1][0]:
+                weights[pair] = weights.get(pair, 0) + 1
+        rig.apply(*log[-1])
+        for action in rng.choice(["refresh", "publish", "save", "crash"], size=2, p=[0.3, 0.45, 0.13, 0.12]):
+            if action == "crash":
+                rig.publish(writes=1, acknowledged=False)
+                rig.restart()
+                starts = np.cumsum([0] + [len(pairs) for pairs, _ in log]).tolist()
+                for pairs, op in log[starts.index(rig.engine.state.events) :]:
+                    rig.apply(pairs, op)
+            elif action == "publish":
+                rig.publish(writes=int(rng.integers(1, 30)))
+            else:
+                getattr(rig, action)()
+    rig.settle()
+    assert_factorises(rig.own(), weights)
+    assert_in_step(rig.topic(), rig.own())
+    assert_analysis_in_step(rig)
+    for topic in ("embeddings", "refreshes"):
+        versions = [line["value"]["version"] for line in of_topic(rig.sink.lines(), topic) if line["value"]]
+        assert versions == sorted(versions)
+
+
+def test_endpoints_go_out_at_once_as_provisional_and_a_new_node_even_as_zeros(rig):
+    rig.apply([("n5", "fresh"), ("island", "shore")])
+    sent = {line["key"]: line["value"] for line in rig.publish()}
+    assert sent.keys() == {"n5", "fresh", "island", "shore"}
+    assert all(record["provisional"] and record["version"] == 1 for record in sent.values())
+    assert any(sent["fresh"]["target"]) and not any(sent["fresh"]["source"]) and not any(sent["island"]["source"])
+
+
+def test_fresh_vectors_go_ahead_of_the_backlog_and_the_refresh_record_after_it(tmp_path, small_writes):
+    rig = Rig(tmp_path)
+    rig.apply(PAIRS)
+    rig.refresh()
+    first = rig.publish(writes=1)
+    rig.apply([("n140", "n149")])
+    lines = first + rig.publish()
+    assert [line["key"] for line in of_topic(lines)[20:22]] == ["n140", "n149"]
+    assert len(of_topic(lines)) == 150
+    topics = [line["topic"] for line in lines]
+    assert "embeddings" not in topics[topics.index("refreshes") :]
+    assert "embeddings" not in topics[topics.index("rade") :]
+    assert topics.index("representatives") < topics.index("rade")
+
+
+def test_an_edge_that_comes_during_a_refresh_is_in_its_result(rig):
+    rig.apply(PAIRS[800:])
+    rig.refresh(during=lambda: (rig.apply([("late", "n3")]), rig.publish()))
+    assert rig.engine.state.events - rig.engine.state.refreshed_events == 1
+    rig.publish()
+    sent = [line["value"] for line in of_topic(rig.sink.lines()) if line["key"] == "late"]
+    assert all(any(record["source"]) and record["provisional"] for record in sent)
+    assert rig.own()["late"]["source"].any()
+    assert_in_step(rig.topic(), rig.own())
+
+
+def test_a_refresh_sends_only_what_moved_and_none_runs_with_nothing_new(rig):
+    assert not rig.engine.refresh()
+    rig.apply(PAIRS[:5])  # retries
+    lines = rig.settle()
+    assert [line["topic"] for line in lines] == ["refreshes"]
+    assert lines[0]["value"]["moved"] == 0 and lines[0]["value"]["drift"] < 0.01
+
+
+def test_a_burst_is_left_to_an_early_refresh(rig, monkeypatch):
+    monkeypatch.setattr(engine, "BURST", 50)
+    rig.apply(PAIRS[800:870])
+    assert rig.publish() == [] and rig.engine.refresh_wanted
+    rig.settle()
+    assert_in_step(rig.topic(), rig.own())
+
+
+def test_an_erased_representative_leaves_every_topic_and_the_checkpoint(rig):
+    node = rig.engine.state.representatives[0]
+    rig.apply([(node, node)], ERASE)
+    assert {line["topic"] for line in rig.publish() if line["key"] == node and line["value"] is None} == {
+        "embeddings",
+        "rade",
+        "ambiguity",
+    }
+    rig.settle()
+    assert_analysis_in_step(rig)
+    assert node not in rig.engine.graph.ids.texts(np.arange(rig.engine.graph.rows)).to_pylist()
+
+
+def test_a_clean_restart_sends_nothing_and_keeps_version_and_slots(rig):
+    before = rig.own(), rig.engine.state.representatives
+    rig.save()
+    rig.restart()
+    assert of_topic(rig.settle()) == []
+    assert rig.engine.state.version == 1 and rig.engine.state.representatives == before[1]
+    assert all(np.array_equal(rig.own()[node]["source"], record["source"]) for node, record in before[0].items())
+
+
+def test_a_restart_finishes_an_interrupted_publication(tmp_path, small_writes):
+    rig = Rig(tmp_path)
+    rig.apply(PAIRS)
+    rig.refresh()
+    rig.outbox.reject([{"reason": "kept"}])
+    rig.save()
+    rig.restart()
+    lines = rig.settle()
+    assert [line["value"]["version"] for line in of_topic(lines, "refreshes")] == [1]
+    assert [line["value"] for line in of_topic(lines, "rejected")] == [{"reason": "kept"}]
+    assert_in_step(rig.topic(), rig.own())
+
+
+def test_a_new_output_gets_everything(rig):
+    rig.save()
+    rig.sink, old_sink = MemorySink(), rig.sink
+    rig.restart()
+    rig.settle()
+    assert rig.sink is not old_sink
+    assert_in_step(rig.topic(), rig.own())
+    assert_analysis_in_step(rig)
+
+
+def test_without_its_state_the_daemon_aligns_to_the_output(rig, tmp_path):
+    for start in range(800, 900, 25):
+        rig.apply(PAIRS[start : start + 25])
+        rig.settle()
+    before, representatives = rig.topic(), rig.engine.state.representatives
+    shutil.rmtree(tmp_path)
+    rig.restart()
+    with pytest.raises(HopedError, match="--accept-gap"):
+        check_rebuild_is_whole(rig.engine, rig.outbox, reaches_start=False)
+    rig.apply(PAIRS[::-1][:500])
+    with pytest.raises(HopedError, match="up to offset 900, but it ends at 500"):
+        check_rebuild_has_arrived(rig.engine)
+    rig.apply(PAIRS[::-1][500:])
+    check_rebuild_has_arrived(rig.engine)
+    assert len(of_topic(rig.settle())) < 15
+    assert (rig.engine.state.version, rig.engine.state.epoch) == (6, 1)
+    assert rig.engine.state.representatives == representatives
+    for old, new in zip(sides(before, before), sides(rig.own(), before), strict=True):
+        assert np.linalg.norm(new - old) < 0.05 * np.linalg.norm(old)
+
+
+@pytest.mark.parametrize("change", [{"dim": 4}, {"proximity": "adamic-adar"}])
+@pytest.mark.parametrize("state_kept", [True, False])
+def test_a_new_dim_or_proximity_starts_an_epoch(rig, change, state_kept):
+    if state_kept:
+        rig.save()
+    rig.restart(**change)
+    if not state_kept:
+        rig.apply(PAIRS[:800])
+    rig.settle()
+    assert {(record["epoch"], record["version"]) for record in rig.topic().values()} == {(2, 2)}
+    assert_in_step(rig.topic(), rig.own())
+
+
+def test_what_is_switched_off_leaves_its_topics(rig):
+    rig.save()
+    rig.restart(rade=False, ambiguity=False)
+    rig.settle()
+    assert rig.topic("rade") == rig.topic("representatives") == rig.topic("ambiguity") == {}
+    assert rig.engine.analysis is None
+
+
+def test_an_absurd_weight_fails_the_refresh_and_spares_the_other_vectors(rig):
+    before = rig.topic()
+    rig.apply([("n1", "n2")], weight=1e14)
+    with pytest.raises(HopedError, match=r"'n1' -> 'n2' weighs 1e\+14"):
+        rig.refresh()
+    assert {line["key"] for line in rig.publish()} == {"n1", "n2"}
+    rig.apply([("n1", "n2")], weight=1)
+    rig.settle()
+    assert_factorises(rig.own(), dict.fromkeys([*PAIRS[:800], ("n1", "n2")], 1))
+    assert rig.topic().keys() == before.keys()
+
+
+def test_rows_of_expired_nodes_are_reused(tmp_path):
+    rig = Rig(tmp_path, window=3, proximity="rooted-pagerank")
+    for day in range(20):
+        rig.apply([(f"{a}-{day}", f"{b}-{day}") for a, b in PAIRS[:60]], time=day)
+        rig.engine.expire()
+        rig.settle()
+    assert {node.split("-")[1] for node in rig.topic()} == {"16", "17", "18", "19"}
+    assert rig.engine.graph.rows <= 1.5 * rig.engine.graph.nodes
+    assert_in_step(rig.topic(), rig.own())

@@ -1,0 +1,72 @@
+"""Folded vectors against the solve that follows them."""
+
+import numpy as np
+import pytest
+
+from hoped.synthetic import social_graph
+from hoped_solver import AdamicAdar, CommonNeighbors, Katz, RootedPageRank, hope
+from hoped_solver.fold_in import fold_in
+from tests.support.graphs import adjacency
+
+PROXIMITIES = [Katz(), RootedPageRank(), CommonNeighbors(), AdamicAdar()]
+NODES = 1500
+
+
+@pytest.fixture(scope="module")
+def pairs():
+    return np.random.default_rng(0).permutation(social_graph(NODES, 20 * NODES).pairs)
+
+
+def relative_gaps(vectors, truth):
+    return np.linalg.norm(vectors - truth, axis=1) / np.linalg.norm(truth, axis=1).clip(1e-12)
+
+
+@pytest.mark.parametrize("proximity", PROXIMITIES, ids=repr)
+@pytest.mark.parametrize("sign", [1, -1], ids=["added", "deleted"])
+def test_folding_removes_most_of_the_endpoints_error(pairs, proximity, sign):
+    before, after = (adjacency(pairs[:-40], NODES), adjacency(pairs, NODES))[::sign]
+    old = hope(before, 10, proximity=proximity)
+    new = hope(after, 10, proximity=proximity, previous=old)
+    folded = fold_in(before, old).add(pairs[-40:], np.full(40, float(sign)))
+    stale = fresh = 0
+    for side, name in enumerate(("source", "target")):
+        rows = np.unique(pairs[-40:, side])
+        truth = getattr(new, name)[rows]
+        stale += np.linalg.norm(getattr(old, name)[rows] - truth)
+        fresh += np.linalg.norm(getattr(folded, name)[np.searchsorted(folded.rows, rows)] - truth)
+    assert fresh < 0.6 * stale
+
+
+@pytest.mark.parametrize("proximity", PROXIMITIES, ids=repr)
+def test_a_new_node_gets_nearly_its_solved_vectors(pairs, proximity):
+    before = adjacency(pairs, NODES)
+    links = np.array([(NODES, node) for node in range(20, 30)] + [(node, NODES) for node in range(40, 50)])
+    old = hope(before, 16, proximity=proximity)
+    new = hope(adjacency(np.vstack((pairs, links))), 16, proximity=proximity, previous=old)
+    folder = fold_in(before, old)
+    for link in links:
+        folded = folder.add(link[None], np.ones(1))
+    assert relative_gaps(folded.source[-1:], new.source[-1:]) < 0.15
+    assert relative_gaps(folded.target[-1:], new.target[-1:]) < 0.15
+
+
+@pytest.mark.parametrize("proximity", PROXIMITIES, ids=repr)
+@pytest.mark.parametrize("weight", [1, 1e15])
+def test_a_dense_ring_that_arrives_edge_by_edge_stays_bounded(pairs, proximity, weight):
+    before = adjacency(pairs, NODES)
+    old = hope(before, 16, proximity=proximity)
+    ring = range(NODES, NODES + 40)
+    anchors = [pair for node in ring for pair in ((node, 3), (3, node))]
+    folder = fold_in(before, old)
+    for pair in anchors + [(a, b) for a in ring for b in ring if a != b]:
+        folded = folder.add(np.array([pair]), np.full(1, float(weight)))
+        longest = np.linalg.norm(np.vstack((folded.source, folded.target)).astype(float), axis=1).max()
+        assert longest <= 1.051 * np.sqrt(old.singular_values[0])
+
+
+@pytest.mark.parametrize("proximity", PROXIMITIES, ids=repr)
+def test_folding_into_an_empty_embedding_gives_zeros(proximity):
+    empty = adjacency(np.zeros((0, 2), int))
+    folded = fold_in(empty, hope(empty, 4, proximity=proximity)).add(np.array([[0, 1]]), np.ones(1))
+    assert folded.rows.tolist() == [0, 1]
+    assert not folded.source.any() and not folded.target.any()
