@@ -85,6 +85,7 @@ def test_a_rade_vector_is_named_by_its_own_slot_table_in_any_order_of_arrival():
     for table, names in ((10, ["x", "z"]), (9, ["x", "y"])):
         mirror.apply([message("representatives", str(table), table=table, representatives=names, version=1)])
     assert [share.id for share in queries.describe(mirror, "a").described_by] == ["y", "x"]
+    assert mirror.leading_representatives(mirror.rows(["a"])) == ["y"]
     assert mirror.representatives() == ["x", "z"]
 
 

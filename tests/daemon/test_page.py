@@ -1,5 +1,7 @@
 """The live page in headless Chromium, and the routes behind it."""
 
+import re
+import subprocess
 from contextlib import ExitStack, contextmanager
 
 import httpx
@@ -10,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from hoped.serve import node_map
 from hoped.serve.history import History
 from hoped.serve.node_map import Mapper
+from tests.support.daemon import HOPED
 from tests.support.needs import program
 from tests.support.views import ArrayView, serving
 
@@ -132,6 +135,19 @@ def test_an_empty_graph_and_a_stopped_server_are_said_plainly(browser):
             expect(page.locator("#map-empty")).to_be_visible()
             server.close()
             expect(page.locator("#state")).to_have_text("offline")
+
+
+def test_the_demo_fills_the_page(browser):
+    with subprocess.Popen([HOPED, "demo", "--listen", "127.0.0.1:0"], stderr=subprocess.PIPE, text=True) as demo:
+        try:
+            url = next(found[0] for line in demo.stderr if (found := re.search(r"http://[\d.]+:\d+", line)))
+            with opened(browser, url) as page:
+                expect(page.locator("#ambiguous .group")).to_have_count(20, timeout=200_000)
+                expect(page.locator("#legend .id").first).to_contain_text("user-")
+                expect(page.locator("[data-part=recommended] .id")).to_have_count(6)
+                expect(page.locator(".trend circle")).to_have_count(6)
+        finally:
+            demo.terminate()
 
 
 def test_the_sample_keeps_its_nodes_as_the_graph_grows_and_holds_the_longest(monkeypatch):

@@ -15,12 +15,12 @@ class ArrayView:
 
     def __init__(self, ids, source, target, edges=None):
         self.names = ids
-        self.rows = {name: row for row, name in enumerate(ids) if name is not None}
+        self.row_of = {name: row for row, name in enumerate(ids) if name is not None}
         self.table = VectorTable(source, target)
         self.edges = edges
         self.held = np.array([name is not None for name in ids], bool)
         self.state = Status(
-            nodes=len(self.rows),
+            nodes=len(self.row_of),
             edges=0 if edges is None else edges.nnz,
             pending_events=0,
             version=3,
@@ -41,13 +41,16 @@ class ArrayView:
         return self.not_ready
 
     def metrics(self):
-        return b"hoped_nodes %d\n" % len(self.rows)
+        return b"hoped_nodes %d\n" % len(self.row_of)
 
     def vectors(self):
         return self.table
 
     def row(self, node):
-        return self.rows.get(node)
+        return self.row_of.get(node)
+
+    def rows(self, nodes):
+        return np.array([self.row_of.get(node, -1) for node in nodes], np.int64)
 
     def ids(self, rows):
         return [self.names[row] for row in rows]
@@ -60,6 +63,9 @@ class ArrayView:
 
     def rade(self, row):
         return None if self.weights is None else (self.weights[row], self.slots)
+
+    def leading_representatives(self, rows):
+        return [None if self.weights is None else self.slots[self.weights[row].argmax()] for row in rows]
 
     def representatives(self):
         return self.slots

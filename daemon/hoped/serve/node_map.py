@@ -8,7 +8,6 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from hoped.serve import queries
 from hoped.serve.view import Nodes
 from hoped.vectors import Matrix, Rows, VectorTable
 
@@ -60,7 +59,7 @@ class Mapper:
 
     def place(self, ids: list[str]) -> Places:
         drawn, table = self._current(), self._view.vectors()
-        rows = {node: row for node in ids if (row := self._view.row(node)) is not None}
+        rows = {node: row for node, row in zip(ids, self._view.rows(ids).tolist(), strict=True) if row >= 0}
         nearest = {}
         if rows and drawn.map.nodes:
             cosines = _directions(table, list(rows.values())) @ _directions(table, drawn.rows).T
@@ -80,12 +79,11 @@ class Mapper:
         occupied = view.occupied()
         norms = np.hypot(*table.norms(len(occupied))) * occupied
         rows = _sample(norms)
-        ids = [node for node in zip(rows.tolist(), view.ids(rows), strict=True) if node[1] is not None]
-        rows = np.array([row for row, _ in ids], np.int64)
-        nodes = []
-        for (row, node), near in zip(ids, _nearest(_directions(table, rows)), strict=True):
-            leading = queries.described_by(view, row, 1)
-            nodes.append(MapNode(str(node), float(f"{norms[row]:.3g}"), leading[0].id if leading else None, near))
+        held = {row: node for row, node in zip(rows.tolist(), view.ids(rows), strict=True) if node is not None}
+        rows = np.array(list(held), np.int64)
+        lengths = [float(f"{norm:.3g}") for norm in norms[rows]]
+        columns = held.values(), lengths, view.leading_representatives(rows), _nearest(_directions(table, rows))
+        nodes = list(map(MapNode, *columns))
         return _Drawn(time.monotonic(), rows, NodeMap(nodes))
 
 

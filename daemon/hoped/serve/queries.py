@@ -17,7 +17,7 @@ from hoped.serve.answers import (
     Scores,
     Share,
 )
-from hoped.serve.view import Nodes
+from hoped.serve.view import BATCH, Nodes
 from hoped.vectors import Ranking, Side, VectorTable
 
 _DESCRIBED_BY = 10
@@ -55,7 +55,7 @@ def described_by(view: Nodes, row: int, count: int) -> list[Share]:
     for slot in np.argsort(-weights, kind="stable").tolist():
         if len(shares) == count or weights[slot] <= 0:
             break
-        if slot < len(names) and (name := names[slot]) is not None:
+        if (name := names[slot]) is not None:
             shares.append(Share(name, slot, round(float(weights[slot]), 7)))
     return shares
 
@@ -70,11 +70,11 @@ def recommend(view: Nodes, node: str, k: int, exclude: Iterable[NodeId] = ()) ->
     if not source.any():
         answer.message = f"This node's source vector is zero, so nothing can be recommended: {_WHY_ZERO}."
         return answer
-    left_out = np.array([row, *(other for name in exclude if (other := view.row(str(name))) is not None)])
+    names = list(map(str, exclude))
+    excluded = (view.rows(names[start : start + BATCH]) for start in range(0, len(names), BATCH))
+    left_out = np.concatenate([[row], *excluded, *([] if known is None else [known])], dtype=np.int64)
     if known is None:
         answer.message = "Known edges were not left out, since a replica has no edges. Pass their targets in `exclude`."
-    else:
-        left_out = np.concatenate((left_out, known), dtype=np.int64)
     ranking = table.top_targets(source, k, left_out)
     if len(ranking.rows) < k or ranking.scores[-1] < 0:
         ranking = _with_zero_targets(view, table, ranking, k, left_out.tolist())
@@ -105,12 +105,11 @@ def scores(view: Nodes, pairs: Sequence[tuple[NodeId, NodeId]]) -> Scores:
     status, table = view.status(), view.vectors()
     answer = Scores([], [], status.version, status.epoch)
     unknown: dict[str, None] = {}
-    # In blocks, so that the copies of the vectors stay small.
-    for start in range(0, len(pairs), 2048):
-        names = [str(name) for source, target in pairs[start : start + 2048] for name in (source, target)]
-        found = [view.row(name) for name in names]
-        unknown |= {name: None for name, row in zip(names, found, strict=True) if row is None}
-        rows = np.array([-1 if row is None else row for row in found]).reshape(-1, 2)
+    for start in range(0, len(pairs), BATCH // 2):
+        names = [str(name) for source, target in pairs[start : start + BATCH // 2] for name in (source, target)]
+        found = view.rows(names)
+        unknown |= {names[index]: None for index in np.flatnonzero(found < 0)}
+        rows = found.reshape(-1, 2)
         known = (rows >= 0).all(axis=1)
         products = np.full(len(rows), None)
         sources, targets = table.read(rows[known, 0])[0], table.read(rows[known, 1])[1]

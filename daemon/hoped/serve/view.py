@@ -11,6 +11,8 @@ from hoped.vectors import VectorTable
 
 Rows = NDArray[np.integer]
 
+BATCH = 4096  # so many ids are looked up without holding up ingest
+
 
 class Status(Struct, kw_only=True):
     """The body of `/v1/status`. It holds no node ids."""
@@ -51,6 +53,9 @@ class Nodes(Protocol):
 
     def row(self, node: str) -> int | None: ...
 
+    def rows(self, nodes: Sequence[str]) -> Rows:
+        """-1 for an unknown node. Callers pass at most `BATCH` at a time."""
+
     def ids(self, rows: Rows | Sequence[int]) -> list[str | None]:
         """The node in each row, or None where the row holds none."""
 
@@ -62,6 +67,9 @@ class Nodes(Protocol):
 
     def rade(self, row: int) -> tuple[NDArray[np.float32], list[str | None]] | None:
         """The node's RaDE vector and the representative of each slot. None if off or not yet computed."""
+
+    def leading_representatives(self, rows: Rows) -> list[str | None]:
+        """For each row, the representative of the largest coordinate of its RaDE vector, if it has one."""
 
     def representatives(self) -> list[str | None]:
         """The newest slot table."""

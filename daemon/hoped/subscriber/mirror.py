@@ -152,6 +152,9 @@ class Mirror:
         row = self._rows.get(node)
         return row if row is not None and self._has_vectors[row] else None
 
+    def rows(self, nodes: Sequence[str]) -> NDArray[np.int64]:
+        return np.array([-1 if (row := self.row(node)) is None else row for node in nodes], np.int64)
+
     def ids(self, rows: Rows) -> list[str | None]:
         return [self._ids[row] if self._has_vectors[row] else None for row in rows]
 
@@ -164,7 +167,11 @@ class Mirror:
     def rade(self, row: int) -> tuple[Matrix, list[str | None]] | None:
         if (held := self._rade[row]) is None or (table := self._slot_tables.get(str(held[0]))) is None:
             return None
-        return np.frombuffer(held[1], np.float32), table.representatives
+        vector = np.frombuffer(held[1], np.float32)
+        return (vector, table.representatives) if len(vector) == len(table.representatives) else None
+
+    def leading_representatives(self, rows: Rows) -> list[str | None]:
+        return [rade[1][rade[0].argmax()] if rade and rade[0].any() else None for rade in map(self.rade, rows)]
 
     def representatives(self) -> list[str | None]:
         newest = max(self._slot_tables.values(), key=lambda record: record.table, default=None)
