@@ -27,6 +27,8 @@ from hoped.records import RejectedRecord
 from hoped.settings import Settings
 
 _PARQUET_ROWS = 2**18
+_PARQUET_SUFFIXES = (".parquet", ".pq")
+_PARQUET_START = b"PAR1\x15"  # PAR1 alone could be an id
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
 
 
@@ -63,9 +65,9 @@ def _batches(raw: BufferedReader, path: Path, settings: Settings) -> Iterator[tu
     """Each batch, and the share that is read where the position in the file does not tell."""
     suffix = format_suffix(path)
     # pandas users give names like edges.parquet.gzip to files that are compressed only within.
-    if raw.peek(4)[:4] == b"PAR1" and suffix not in (".csv", ".tsv"):
+    if raw.peek(5).startswith(b"PAR1" if suffix in _PARQUET_SUFFIXES else _PARQUET_START):
         yield from _parquet_batches(raw, settings)
-    elif suffix in (".parquet", ".pq"):
+    elif suffix in _PARQUET_SUFFIXES:
         with tempfile.TemporaryFile() as unpacked:
             shutil.copyfileobj(decompressed(raw, path), unpacked)
             yield from _parquet_batches(unpacked, settings)

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 
+from hoped.ingest import limits
 from hoped.ingest.headers import Places, header_places, is_header, listed_places, named_places
 from hoped.ingest.text import Block, FileFaultError
 from hoped.ingest.values import shown
@@ -69,6 +70,9 @@ def layout_of(block: Block, suffix: str, settings: Settings) -> Layout | None:
             break
     if not sample:
         return None
+    for number, line in sample:
+        if max(map(line.count, _SEPARATORS + " ")) >= limits.SEPARATORS_IN_LINE:
+            raise FileFaultError(f"line {number}", f"over the limit of {limits.SEPARATORS_IN_LINE} separators")
     unmarked = [line for line in sample if line[1].lstrip()[0] not in "#%"] or sample
     separator = _separator(unmarked, suffix, settings)
     rows = [cells(line, separator) for _, line in unmarked]
@@ -85,7 +89,7 @@ def layout_of(block: Block, suffix: str, settings: Settings) -> Layout | None:
         elif settings.header or _first_is_header(first, rest, settings):
             names, start, rows = first, number + 1, rest
         width = len(rows[0]) if listed and settings.header and rows else len(first)
-        while width > 2 and not any(any(row[width - 1 :]) for row in [first, *rest]):
+        while width > 2 and not any(row[width - 1] for row in [first, *rest] if len(row) >= width):
             width -= 1
         if width < 2:
             raise ValueError(f"{shown(text)} is one column, but an edge needs a source and a target")
@@ -104,6 +108,8 @@ def layout_of(block: Block, suffix: str, settings: Settings) -> Layout | None:
 def _separator(lines: list[Line], suffix: str, settings: Settings) -> str | None:
     texts = [line for _, line in lines]
     words = [_WORD.findall(text) for text in texts]
+    if _has_empty_tab_cells(texts, suffix):
+        return "\t"
     body = words[1:] or words
     if all(len(row) > 1 and all(map(_NUMBER.fullmatch, row)) for row in body) and (
         len(words[0]) == len(body[0]) or "\t" not in texts[0]
@@ -138,6 +144,16 @@ def _separator(lines: list[Line], suffix: str, settings: Settings) -> str | None
     return best
 
 
+def _has_empty_tab_cells(texts: list[str], suffix: str) -> bool:
+    """Whether two tabs in a row may stand for an empty cell. Taking them as one would shift the later columns."""
+    rows = [text.split("\t") for text in texts]
+    if any(len(row) != len(rows[0]) or len(row) == 1 for row in rows) or any(
+        " " in text for text in texts[1:] or texts
+    ):
+        return False
+    return suffix == ".tsv" or any(any(column) and not all(column) for column in zip(*rows, strict=True))
+
+
 def _check_no_title(lines: list[Line], rows: list[list[str]], settings: Settings) -> None:
     if is_header(rows[0], settings.fields):
         return
@@ -156,8 +172,10 @@ def _first_is_header(first: list[str], rest: list[list[str]], settings: Settings
     if "source" in found and "target" in found:
         name = first[found["source"][0]]
         family = re.compile(re.escape(name[:-1]) + r"\d+")
-        # node1 node2 is in doubt above rows like node2 node7.
-        if not (name[-1].isdigit() and any(family.fullmatch(cell) for row in rest if row != first for cell in row)):
+        ids = {cell for row in rest if row != first for cell in row[:2] if cell}
+        # node1 node2 is in doubt above rows like node2 node7, and so is start end above start middle.
+        kin = any(map(family.fullmatch, ids)) if name[-1].isdigit() else not ids.isdisjoint(first[:2])
+        if not kin or name.lower() in (settings.fields.source.lower(), "src", "from"):
             return True
         in_doubt = True
     elif (

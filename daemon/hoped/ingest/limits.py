@@ -3,6 +3,7 @@
 ID_BYTES = 4096
 RECORD_BYTES = 16 * 2**20  # also of a line in a file
 EVENTS_IN_RECORD = 500_000
+SEPARATORS_IN_LINE = 100_000  # of one kind, in the rows that show a table's layout
 REJECTIONS_OF_RECORD = 1000
 REJECTED_TEXT_BYTES = 1024
 
