@@ -202,5 +202,7 @@ def _describe(problem: Any, layers: list[tuple[str, dict[str, Any]]]) -> str:
     if problem["type"] == "extra_forbidden":
         close = difflib.get_close_matches(name, setting_names(), n=1)
         reason = "no such setting" + (f"; did you mean {close[0]}?" if close else "")
+    elif problem["type"] == "literal_error":
+        reason += f", not {problem['input']!a}"
     place = next((place for place, layer in reversed(layers) if problem["loc"][0] in layer), "")
     return f"{name} {place}: {reason}"
