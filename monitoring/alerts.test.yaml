@@ -331,11 +331,11 @@ tests:
   - name: peaks near the limit, but not with room or with no limit
     interval: 1m
     input_series:
-      - {series: 'hoped_memory_bytes{job="hoped",instance="tight"}', values: 85 50 50 85 50 50 85 50 50 85 50 50 85 50 50 85}
+      - {series: 'hoped_memory_needed_bytes{job="hoped",instance="tight"}', values: 85 50 50 85 50 50 85 50 50 85 50 50 85 50 50 85}
       - {series: 'hoped_memory_limit_bytes{job="hoped",instance="tight"}', values: 100x15}
-      - {series: 'hoped_memory_bytes{job="hoped",instance="roomy"}', values: 60x15}
+      - {series: 'hoped_memory_needed_bytes{job="hoped",instance="roomy"}', values: 60x15}
       - {series: 'hoped_memory_limit_bytes{job="hoped",instance="roomy"}', values: 100x15}
-      - {series: 'hoped_memory_bytes{job="hoped",instance="unlimited"}', values: 60x15}
+      - {series: 'hoped_memory_needed_bytes{job="hoped",instance="unlimited"}', values: 60x15}
       - {series: 'hoped_memory_limit_bytes{job="hoped",instance="unlimited"}', values: 0x15}
     alert_rule_test:
       - eval_time: 14m
@@ -343,7 +343,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: hoped, instance: tight}
             exp_annotations:
-              summary: tight uses 85% of its memory limit.
+              summary: tight needs 85% of its memory limit.
               runbook: docs/runbook.md#hopedmemoryhigh
 
   - name: input stays paused, but not for a moment

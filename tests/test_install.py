@@ -45,6 +45,7 @@ def embed_and_demo():
 
 def test_the_steps_of_the_dockerfile():
     embed_and_demo()
+    assert "--nthreads" in run(built_image().path("/opt/hoped/venv/bin/dask"), "worker", "--help")
 
 
 def test_a_wheel(tmp_path):

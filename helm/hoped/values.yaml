@@ -10,7 +10,7 @@ image:
 imagePullSecrets: []
 
 kafka:
-  brokers: kafka:9092  # HOST:PORT, or several with commas
+  brokers: kafka:9092  # HOST:PORT, or a list of them
   inputTopic: edges
   outputPrefix: ""  # the release's name if empty
   securityProtocol: PLAINTEXT  # or SSL, SASL_PLAINTEXT, SASL_SSL

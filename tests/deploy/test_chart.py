@@ -25,7 +25,7 @@ PLACEMENT = {
     "extraVolumeMounts": [{"name": "history", "mountPath": "/history", "readOnly": True}],
 }
 SECURED_KAFKA = {
-    "brokers": "one:9093,two:9093",
+    "brokers": ["one:9093", "two:9093"],
     "securityProtocol": "SASL_SSL",
     "sasl": {"secret": "login"},
     "ca": {"secret": "authority"},
@@ -141,7 +141,7 @@ def test_the_schema_has_every_setting_that_the_chart_does_not_make_itself():
     assert offered == {name for name in setting_names() if not name.startswith("kafka.")} - the_charts_own
     for name, described in Settings.model_json_schema()["properties"].items():
         if "enum" in described:
-            assert schema[name]["enum"] == described["enum"]
+            assert schema[name]["enum"] == [*described["enum"], None]
 
 
 def test_settings_reach_the_daemon_as_written(release, writer_settings):
@@ -163,6 +163,25 @@ def test_settings_reach_the_daemon_as_written(release, writer_settings):
     assert (settings.input, settings.output) == ("kafka://kafka:9092/edges", "kafka://kafka:9092/hoped")
 
 
+def test_the_runbooks_settings_can_be_taken_back(release, writer_settings):
+    release.install({"settings": {"accept_gap": True, "cluster": "tcp://dask-scheduler:8786"}})
+    undo = ["--set", "settings.accept_gap=false,settings.cluster=,settings.dim=null"]
+    release.cluster.helm("upgrade", "hoped", CHART, "--namespace", release.namespace, "--reuse-values", *undo)
+    settings = writer_settings()
+    assert (settings.accept_gap, settings.dim, settings.cluster) == (False, 64, None)
+
+
+def test_a_list_or_map_that_is_left_blank_counts_as_empty(release):
+    blank = {"enabled": True, "labels": None}
+    values = {
+        "settings": None,
+        "writer": dict.fromkeys([*PLACEMENT, "resources"]),
+        "serviceMonitor": blank,
+        "prometheusRule": blank | {"disabledAlerts": None},
+    }
+    assert "PrometheusRule/hoped" in release.render(values)
+
+
 def test_credentials_come_from_secrets_and_stand_in_no_manifest(release, writer_settings):
     release.create_secret("login", {"username": "the-user", "password": "the-password"})
     release.create_secret("authority", {"ca.crt": "the-authority"})
@@ -176,6 +195,7 @@ def test_credentials_come_from_secrets_and_stand_in_no_manifest(release, writer_
     texts = ["the-token", "the-password", "the-authority", "the-certificate", "the-key"]
     assert [files[str(path)] for path in paths] == [(text, 0o440) for text in texts]
     assert (kafka.username, kafka.security_protocol, kafka.sasl_mechanism) == ("the-user", "SASL_SSL", "SCRAM-SHA-512")
+    assert settings.input == "kafka://one:9093,two:9093/edges"
     assert repr(kafka.options) == "{'max_poll_records': 2000000}"
     assert not [text for text in texts if text in json.dumps(writer) + notes]
     assert release.get("secret", "hoped-token") is None

@@ -162,13 +162,13 @@ groups:
           summary: "{{ $labels.instance }} passed over {{ $value }} damaged checkpoint(s) when it started."
           runbook: docs/runbook.md#hopedcheckpointdamaged
 
-      # Memory peaks during a refresh, so the peak is what counts.
+      # The memory guard pauses the input when this same figure reaches 95%.
       - alert: HopedMemoryHigh
-        expr: max_over_time(hoped_memory_bytes[5m]) / (hoped_memory_limit_bytes > 0) > 0.8
+        expr: max_over_time(hoped_memory_needed_bytes[5m]) / (hoped_memory_limit_bytes > 0) > 0.8
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its memory limit."
+          summary: "{{ $labels.instance }} needs {{ $value | humanizePercentage }} of its memory limit."
           runbook: docs/runbook.md#hopedmemoryhigh
 
       - alert: HopedInputPaused

@@ -22,7 +22,7 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- $root := first . -}}
 name: {{ include "hoped.name" $root }}{{ index . 1 }}
 namespace: {{ $root.Release.Namespace | quote }}
-labels: {{- merge (include "hoped.labels" $root | fromYaml) (index . 2) | toYaml | nindent 2 }}
+labels: {{- merge (include "hoped.labels" $root | fromYaml) (index . 2 | default dict) | toYaml | nindent 2 }}
 {{- end -}}
 
 {{- define "hoped.tokenSecret" -}}
@@ -30,9 +30,9 @@ labels: {{- merge (include "hoped.labels" $root | fromYaml) (index . 2) | toYaml
 {{- end -}}
 
 {{- define "hoped.input" -}}
-kafka://{{ .Values.kafka.brokers }}/{{ .Values.kafka.inputTopic }}
+kafka://{{ join "," .Values.kafka.brokers }}/{{ .Values.kafka.inputTopic }}
 {{- end -}}
 
 {{- define "hoped.output" -}}
-kafka://{{ .Values.kafka.brokers }}/{{ .Values.kafka.outputPrefix | default .Release.Name }}
+kafka://{{ join "," .Values.kafka.brokers }}/{{ .Values.kafka.outputPrefix | default .Release.Name }}
 {{- end -}}

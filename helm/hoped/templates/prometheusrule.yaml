@@ -2,11 +2,12 @@
 {{- /* Every selector is narrowed to this release, or two releases would each raise the other's alerts. */}}
 {{- $scope := printf "namespace=%q,job=%q" .Release.Namespace (include "hoped.name" .) }}
 {{- $group := first (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
-{{- $unknown := .Values.prometheusRule.disabledAlerts }}
+{{- $disabled := .Values.prometheusRule.disabledAlerts | default list }}
+{{- $unknown := $disabled }}
 {{- $rules := list }}
 {{- range $group.rules }}
 {{- $unknown = without $unknown .alert }}
-{{- if not (has .alert $.Values.prometheusRule.disabledAlerts) }}
+{{- if not (has .alert $disabled) }}
 {{- $expr := regexReplaceAll `\bhoped_\w+` .expr (printf "${0}{%s}" $scope) | replace `job=~".*hoped.*"` $scope }}
 {{- $rules = append $rules (set . "expr" $expr) }}
 {{- end }}
