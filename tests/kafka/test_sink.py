@@ -110,8 +110,11 @@ def test_a_write_cut_short_by_a_crash_is_in_doubt(broker, prefix, sink, new_sink
         successor = new_sink()
         assert successor.open(position)
     successor.write([vector("open", b"3")])
-    expected = [vector("committed", b"2"), vector("aborted", IN_DOUBT), vector("open", IN_DOUBT), vector("open", b"3")]
-    assert read_back(successor) == expected
+    assert read_back(successor) == [
+        vector("committed", b"2"),
+        *(vector("aborted", b"2"), vector("aborted", IN_DOUBT)),
+        *(vector("open", None), vector("open", IN_DOUBT), vector("open", b"3")),
+    ]
 
 
 def test_a_second_writer_fences_the_first(broker, prefix, sink, new_sink):

@@ -79,7 +79,7 @@ def expire(broker, topic, before, partition=0):
 
 
 # A topic with these settings is compacted as soon as an append rolls its segment.
-EAGER_COMPACTION = {"cleanup.policy": "compact", "segment.ms": "50", "min.cleanable.dirty.ratio": "0"}
+EAGER_COMPACTION = {"cleanup.policy": "compact", "segment.ms": "50", "min.cleanable.dirty.ratio": "0.0"}
 
 
 def eventually(condition, timeout=90):

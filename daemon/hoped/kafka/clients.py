@@ -82,7 +82,7 @@ class _Records(Fetcher.PartitionRecords):
 
 
 class _RecordsWithAborted(_Records):
-    """Passes on the records of aborted transactions, with the value `IN_DOUBT`."""
+    """Passes on the records of aborted transactions, each followed by a copy with the value `IN_DOUBT`."""
 
     _aborted = range(0)
 
@@ -93,7 +93,9 @@ class _RecordsWithAborted(_Records):
 
     def _unpack_records(self, *arguments: Any) -> Iterator[ConsumerRecord]:
         for record in super()._unpack_records(*arguments):  # type: ignore[misc]
-            yield record._replace(value=IN_DOUBT) if record.offset in self._aborted else record
+            yield record
+            if record.offset in self._aborted:
+                yield record._replace(value=IN_DOUBT)
 
 
 class Consumer(KafkaConsumer):

@@ -64,6 +64,7 @@ def send(path: Path, address: KafkaAddress, settings: Settings, rate: float | No
             raise HopedError(f"{error}\nThe first {sent - len(unacknowledged):,} events were sent{perhaps}.") from None
         finally:
             producer.abandon()
+    print(f"Sent {sent:,} events from {path} to {address}")
     return sent
 
 

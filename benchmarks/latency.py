@@ -1,0 +1,102 @@
+"""From producing an edge to a Subscriber that holds its vectors, through a real broker, with refreshes running.
+
+The clock runs for each edge that brings a new node, since only then is it certain which update answers the edge. It
+starts when the edge is due, so a producer that falls behind counts too.
+"""
+
+import argparse
+import multiprocessing
+import re
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hoped import Subscriber
+from hoped.synthetic import social_graph
+from tests.support.broker import Broker
+from tests.support.daemon import Daemon
+from tests.support.topics import encoded, producer, values
+
+RATE = 1000
+PATIENCE = 1800
+
+
+def write_backfill(path, nodes, count):
+    """Save a graph of `nodes` nodes. Returns its next `count` edges, and which of them brings each new node."""
+    graph = social_graph(nodes + count, 10 * (nodes + count))
+    ids = pa.array(graph.ids())
+    rows, first = np.unique(graph.pairs.ravel(), return_index=True)
+    arrives = first // 2
+    cut = np.sort(arrives)[nodes - 1] + 1
+    pq.write_table(pa.table({"source": ids.take(graph.pairs[:cut, 0]), "target": ids.take(graph.pairs[:cut, 1])}), path)
+    edges = [[ids[row].as_py() for row in pair] for pair in graph.pairs[cut : cut + count].tolist()]
+    new = (cut <= arrives) & (arrives < cut + count)
+    return edges, dict(zip(ids.take(rows[new]).to_pylist(), (arrives[new] - cut).tolist(), strict=True))
+
+
+def produce_steadily(address, edges, starts):
+    with producer(SimpleNamespace(address=address), linger_ms=5) as client:  # the default of Java's producer
+        client.partitions_for("edges")
+        starts.put(start := time.monotonic() + 0.1)
+        for index, (source, target) in enumerate(edges):
+            if (early := start + index / RATE - time.monotonic()) > 0:
+                time.sleep(early)
+            client.send("edges", encoded({"source": source, "target": target}))
+
+
+def measure(broker, subscriber, edges, newcomers):
+    """For each new node, when its edge was due and how long its vectors took."""
+    awaited, timed = dict(newcomers), []
+    updates = subscriber.updates(timeout=60)
+    context = multiprocessing.get_context("spawn")
+    process = context.Process(target=produce_steadily, args=(broker.address, edges, starts := context.Queue()))
+    process.start()
+    start = starts.get(timeout=60)
+    for update in updates:
+        if (index := awaited.pop(update.id, None)) is not None:
+            timed.append((index / RATE, time.monotonic() - start - index / RATE))
+        if not awaited:
+            break
+    process.join()
+    assert not awaited, f"{len(awaited)} new nodes never arrived"
+    return np.array(timed)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=1_000_000)
+    parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--refresh-every", default="30s")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name, Broker((folder := Path(name)) / "broker") as broker:
+        edges, newcomers = write_backfill(folder / "edges.parquet", arguments.nodes, arguments.seconds * RATE)
+        options = "--input", broker.url(broker.create_topic("edges")), "--output", broker.url("out")
+        options += "--backfill", folder / "edges.parquet", "--refresh-every", arguments.refresh_every
+        began = time.monotonic()
+        with Daemon(folder, *options) as daemon, Subscriber(broker.url("out")) as subscriber:
+            status = daemon.settle(timeout=PATIENCE)
+            subscriber.wait_until_caught_up(PATIENCE)
+            print(
+                f"{status['nodes']:,} nodes and {status['edges']:,} edges held after {time.monotonic() - began:.0f} s"
+            )
+            timed = measure(broker, subscriber, edges, newcomers)
+            status, log = daemon.status(), daemon.log
+            peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())[1]) * 1024
+        refreshes = values(broker, "out.refreshes")[1:]
+    print(log)
+    for second in range(0, arguments.seconds, 10):
+        part = timed[(second <= timed[:, 0]) & (timed[:, 0] < second + 10), 1] * 1000
+        print(f"from {second:3} s: p50 {np.median(part):4.0f} ms, max {part.max():5.0f} ms")
+    median, p99, most = np.percentile(timed[:, 1], [50, 99, 100]) * 1000
+    print(f"{len(timed):,} of {len(edges):,} edges timed: p50 {median:.0f} ms, p99 {p99:.0f} ms, max {most:.0f} ms")
+    print(f"{status['version'] - 1} refreshes; nodes sent again: {[record['moved'] for record in refreshes]}")
+    print(f"backlog at the end: {status['publish_backlog']:,}; the daemon's peak memory: {peak / 1e9:.1f} GB")
+
+
+if __name__ == "__main__":
+    main()
