@@ -21,7 +21,7 @@ ROUTES = "/v1/nodes/{}", "/v1/nodes/{}/recommend", "/v1/nodes/{}/similar", "/v1/
 
 
 class Stream:
-    """Edges among a crowd of nodes that drifts, so that ids keep coming and going. It keeps its own copy of the graph."""
+    """Edges in a drifting crowd, so that ids keep coming and going. It keeps its own copy of the graph."""
 
     def __init__(self, broker):
         self.topic, self._producer = broker.create_topic(partitions=PARTITIONS), topics.producer(broker, linger_ms=5)
@@ -78,9 +78,8 @@ def soak(folder, broker, minutes):
     matrix = graphs.adjacency(graphs.numbered(edges)[0])
     cold = hope(matrix)
     gap = np.abs(status["singular_values"] / cold.singular_values - 1).max()
-    print(
-        f"{stream.events:,} events, {failures:.0f} failed refreshes; {status['edges']:,} edges, and {matrix.nnz:,} in the model"
-    )
+    print(f"{stream.events:,} events, {failures:.0f} failed refreshes")
+    print(f"{status['edges']:,} edges, and {matrix.nnz:,} in the model")
     print(f"singular values within {gap:.1e} of a cold solve's")
     print(f"error {status['approximation_error']:.4f}, cold {approximation_error(matrix, cold):.4f}")
 

@@ -8,13 +8,11 @@ from numpy.typing import NDArray
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 
-def grown(array: NDArray[Scalar], rows: int, fill: float = 0) -> NDArray[Scalar]:
-    """`array` itself if it has `rows` rows, and otherwise a copy with room to spare."""
+def grown(array: NDArray[Scalar], rows: int) -> NDArray[Scalar]:
+    """`array` itself if it has `rows` rows, and otherwise a copy with more, padded with zeros."""
     if rows <= len(array):
         return array
-    # Spare rows of zeros take no memory until they are written.
-    larger = np.zeros((max(rows + rows // 4, 2 * len(array), 16), *array.shape[1:]), array.dtype)
+    # Spare rows of zeros take no memory until they are written, so large steps cost nothing and save copying.
+    larger = np.zeros((max(rows + rows // 4, 4 * len(array), 16), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
-    if fill:
-        larger[len(array) :] = fill
     return larger
