@@ -1,4 +1,5 @@
 import json
+import shutil
 import threading
 import time
 from contextlib import ExitStack, closing
@@ -11,7 +12,7 @@ from hoped.kafka import follower
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.source import KafkaSource
 from hoped.settings import Settings
-from tests.support.broker import unique_name
+from tests.support.broker import Broker, unique_name
 from tests.support.topics import EAGER_COMPACTION, add_partitions, encoded, eventually, expire, produce, producer
 
 
@@ -19,7 +20,7 @@ from tests.support.topics import EAGER_COMPACTION, add_partitions, encoded, even
 def opened(broker):
     with ExitStack() as stack:
 
-        def open_source(topic, position=None, **settings):
+        def open_source(topic, position=None, broker=broker, **settings):
             source = KafkaSource(KafkaAddress.parse(broker.url(topic)), Settings(**settings))
             stack.enter_context(closing(source)).open(json.loads(json.dumps(position)))
             return source
@@ -170,6 +171,28 @@ def test_a_recreated_topic_is_a_gap_even_when_it_has_grown_as_long(broker, opene
     assert read(opened(topic, position, accept_gap=True))[0] == [10, 11]
 
 
+def test_records_that_the_broker_lost_are_a_gap_even_when_others_took_their_offsets(opened, tmp_path):
+    with Broker(tmp_path) as own:
+        topic = own.create_topic()
+        produce(own, topic, edges(0))
+        shutil.copytree(own.folder / "data" / f"{topic}-0", tmp_path / "stale-replica")
+        produce(own, topic, edges(1, 2))
+        source = opened(topic, broker=own)
+        read(source)
+        position = source.poll(0.3).position
+        with own.outage("stop"):
+            shutil.copytree(tmp_path / "stale-replica", own.folder / "data" / f"{topic}-0", dirs_exist_ok=True)
+        produce(own, topic, edges(11))
+        with pytest.raises(HopedError, match="read up to offset 3, but now ends at 2"):
+            opened(topic, position, own)
+        assert read(opened(topic, position, own, accept_gap=True), 1)[0] == [11]
+
+        produce(own, topic, edges(12, 13))
+        with pytest.raises(HopedError, match="lost records from offset 1 on"):
+            read(opened(topic, position, own), 1)
+        assert read(opened(topic, position, own, accept_gap=True), 3)[0] == [11, 12, 13]
+
+
 def test_a_position_from_elsewhere_is_a_gap(broker, opened):
     topic = broker.create_topic()
     position = read(opened(topic))[1].position
@@ -191,6 +214,7 @@ def test_an_outage_raises_and_leaks_and_loses_nothing(broker, opened, fault):
     threads, files = threading.active_count(), psutil.Process().num_fds()
     source = opened(topic)
     assert read(source)[0] == [0]
+    expire(broker, topic, before=1)
     with broker.outage(fault):
         for _ in range(2):
             with pytest.raises(UnavailableError, match=f"cannot reach kafka://{broker.address}"):

@@ -5,10 +5,10 @@ Only this module reaches into the library's internals, and it is why the library
 
 import re
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 from kafka.consumer.fetcher import ConsumerRecord, Fetcher
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
@@ -103,16 +103,16 @@ class Consumer(KafkaConsumer):
     _fetcher: Any
     _subscription: Any
 
-    def start(self, offsets: dict[TopicPartition, int], *, with_aborted: bool) -> None:
+    def start(self, cursors: Mapping[TopicPartition, tuple[int, int]], *, with_aborted: bool) -> None:
         self._fetcher.PartitionRecords = _RecordsWithAborted if with_aborted else _Records
-        self.assign(list(offsets))
-        for partition, offset in offsets.items():
-            self.seek(partition, offset)
+        self.assign(list(cursors))
+        for partition, (offset, epoch) in cursors.items():
+            self._subscription.seek(partition, OffsetAndMetadata(offset, "", epoch))  # the public one takes no epoch
 
-    def progress(self) -> Iterator[tuple[TopicPartition, int, int]]:
-        """Each partition with its next offset and last known end. `position` visits all partitions for each one."""
+    def progress(self) -> Iterator[tuple[TopicPartition, int, int, int]]:
+        """Each partition with its next offset, epoch and last known end. `position` visits all for each one."""
         for partition, state in self._subscription.assignment.items():
-            yield partition, state.position.offset, state.highwater or 0
+            yield partition, state.position.offset, state.position.leader_epoch, state.highwater or 0
 
     def topic_id(self, topic: str) -> str | None:
         """The id in the metadata that this consumer last fetched."""

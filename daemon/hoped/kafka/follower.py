@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from kafka import TopicPartition, errors
@@ -11,45 +10,9 @@ from kafka.consumer.fetcher import ConsumerRecord
 
 from hoped.kafka.clients import Consumer
 from hoped.kafka.cluster import Cluster, Topic
+from hoped.kafka.places import Cursor, Gap, Place, name_of, place_of, resume
 
 SURVEY_EVERY = 1.0
-
-# How far one topic has been read or written, as plain JSON: {"topic_id": …, "offsets": {"0": …}}.
-Place = Mapping[str, Any]
-
-
-def place_of(topic: Topic, offsets: Mapping[TopicPartition, int]) -> Place:
-    return {"topic_id": topic.id, "offsets": {str(part.partition): offsets[part] for part in topic.partitions}}
-
-
-@dataclass(frozen=True, slots=True)
-class Gap:
-    description: str
-    expired: bool  # records were only removed from the front; otherwise the topic's history has changed
-
-
-def resume(
-    topic: Topic, place: Place, starts: Mapping[TopicPartition, int], ends: Mapping[TopicPartition, int]
-) -> tuple[dict[TopicPartition, int], Gap | None]:
-    """The offsets nearest to `place` that can be read, and what lies between the two."""
-    if place.get("topic_id", "none") != topic.id:
-        text = f"{topic.name} is not the topic that was read before: it was created again, or the address has changed"
-        return {part: starts[part] for part in topic.partitions}, Gap(text, expired=False)
-    offsets, expired, lost = {}, [], []
-    for part in topic.partitions:
-        wanted = place["offsets"].get(str(part.partition), 0)
-        offsets[part] = min(max(wanted, starts[part]), ends[part])
-        if wanted < starts[part]:
-            expired.append(
-                f"offsets {wanted} to {starts[part] - 1} of {_name(part)} were deleted before they were read"
-            )
-        elif wanted > ends[part]:
-            lost.append(f"{_name(part)} was read up to offset {wanted}, but now ends at {ends[part]}")
-    return offsets, Gap("; ".join(lost + expired), expired=not lost) if lost or expired else None
-
-
-def _name(partition: TopicPartition) -> str:
-    return f"{partition.topic} partition {partition.partition}"
 
 
 class Follower:
@@ -79,6 +42,7 @@ class Follower:
         self._with_aborted = with_aborted
         self._consumer: Consumer | None = None
         self._topics: list[Topic] = []
+        self._cursors: dict[TopicPartition, Cursor] = {}
         self._ends: dict[TopicPartition, int] = {}
         self._goal: dict[TopicPartition, int] | None = None
         self._next_survey = 0.0
@@ -103,17 +67,17 @@ class Follower:
                 timeout = 0 if self.caught_up else min(timeout, 0.05)  # the goal may lie behind markers alone
             try:
                 records: dict[TopicPartition, list[ConsumerRecord]] = consumer.poll(timeout * 1000)
-            except errors.OffsetOutOfRangeError:
-                self._survey(reconnect=True)
-                return {}
+            except errors.OffsetOutOfRangeError as error:
+                self._step_back(dict.fromkeys(error.args[0]))
             except errors.LogTruncationError as error:
                 self._step_back(error.divergent_offsets)
-                return {}
-            if not self._same_topics(consumer):
-                self._survey(reconnect=True)
-                return {}
-            self._advance(consumer)
-            return records
+            else:
+                if self._same_topics(consumer):
+                    self._advance(consumer)
+                    return records
+            self.close()
+            self._survey()
+            return {}
 
     def close(self) -> None:
         consumer, self._consumer = self._consumer, None
@@ -129,10 +93,10 @@ class Follower:
             self.close()  # a consumer that has raised can spin for ever, and may have passed undelivered records
             raise
 
-    def _survey(self, *, reconnect: bool = False) -> Consumer:
+    def _survey(self) -> Consumer:
         """Ask each partition's leader for its end, since to a consumer an outage looks like an idle topic."""
         topics = self._cluster.describe(self._names)
-        if reconnect or topics != self._topics or self._consumer is None:
+        if topics != self._topics or self._consumer is None:
             self.close()
             self._consumer = self._start(topics)
         else:
@@ -145,18 +109,19 @@ class Follower:
 
     def _start(self, topics: list[Topic]) -> Consumer:
         self.starts, self._ends = self._cluster.starts(topics), self._cluster.ends(topics)
-        offsets: dict[TopicPartition, int] = {}
+        first = {part: Cursor(offset) for part, offset in (self._ends if self._from_end else self.starts).items()}
+        cursors: dict[TopicPartition, Cursor] = {}
         for topic in topics:
-            first_place = place_of(topic, self._ends if self._from_end else self.starts)
-            resumed, gap = resume(topic, self.places.get(topic.name, first_place), self.starts, self._ends)
+            resumed, gap = resume(topic, self.places.get(topic.name, place_of(topic, first)), self.starts, self._ends)
             if gap:
                 self._on_gap(gap)
-                self._goal = self._goal if self.caught_up else None
-            self.places[topic.name] = place_of(topic, resumed)
-            offsets |= resumed
+            cursors |= resumed
+        self._topics, self._cursors = topics, cursors
+        self._note_places()
+        if not self.caught_up:
+            self._goal = None  # the old one may be out of reach
         consumer = self._cluster.consumer()
-        consumer.start(offsets, with_aborted=self._with_aborted)
-        self._topics = topics
+        consumer.start(cursors, with_aborted=self._with_aborted)
         return consumer
 
     def _same_topics(self, consumer: Consumer) -> bool:
@@ -166,24 +131,28 @@ class Follower:
         return all(consumer.topic_id(topic.name) in (topic.id, None) for topic in self._topics)
 
     def _advance(self, consumer: Consumer) -> None:
-        offsets, self.waiting = {}, {}
-        for partition, offset, end in consumer.progress():
-            offsets[partition] = offset
-            if (unread := max(end, self._ends[partition]) - offset) > 0:
-                self.waiting[partition] = unread
-        self.places = {topic.name: place_of(topic, offsets) for topic in self._topics}
+        self.waiting = {}
+        for part, offset, epoch, end in consumer.progress():
+            if offset != self._cursors[part].offset:  # after an empty fetch the consumer forgets the epoch
+                self._cursors[part] = Cursor(offset, epoch)
+            if (unread := max(end, self._ends[part]) - offset) > 0:
+                self.waiting[part] = unread
+        self._note_places()
         if self._goal:
-            self._goal = {partition: end for partition, end in self._goal.items() if offsets[partition] < end}
+            self._goal = {part: end for part, end in self._goal.items() if self._cursors[part].offset < end}
 
     def _step_back(self, forks: Mapping[TopicPartition, Any]) -> None:
-        """A new leader has dropped records that were already read, and may have put others at their offsets."""
-        if self._cluster.describe(self._names) == self._topics:
-            for part, fork in forks.items():
-                self._on_gap(Gap(f"a new leader of {_name(part)} has lost records that were read", expired=False))
-                if fork:
-                    place = self.places[part.topic]
-                    self.places[part.topic] = {
-                        **place,
-                        "offsets": place["offsets"] | {str(part.partition): fork.offset},
-                    }
-        self._survey(reconnect=True)
+        """The brokers have lost records that were read, and may have put others at their offsets."""
+        if self._cluster.describe(self._names) != self._topics:
+            return
+        starts = self._cluster.starts(self._topics)
+        for part, fork in forks.items():
+            offset, _ = self._cursors[part]
+            if offset >= starts[part]:  # otherwise they have only expired
+                where = f"from offset {fork.offset} on" if fork else f"before offset {offset}"
+                self._on_gap(Gap(f"{name_of(part)} has lost records {where} that were already read", expired=False))
+                self._cursors[part] = Cursor(fork.offset if fork else offset)
+        self._note_places()
+
+    def _note_places(self) -> None:
+        self.places = {topic.name: place_of(topic, self._cursors) for topic in self._topics}

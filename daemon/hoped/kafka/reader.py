@@ -7,7 +7,8 @@ from kafka.consumer.fetcher import ConsumerRecord
 
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.cluster import Cluster
-from hoped.kafka.follower import Follower, Gap
+from hoped.kafka.follower import Follower
+from hoped.kafka.places import Gap
 from hoped.kafka.settings import KafkaSettings
 from hoped.records import TOPICS, Message
 

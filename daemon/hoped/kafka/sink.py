@@ -17,7 +17,8 @@ from hoped.errors import HopedError
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.clients import Producer
 from hoped.kafka.cluster import PATIENCE, Cluster, Topic
-from hoped.kafka.follower import SURVEY_EVERY, Follower, Gap, Place, place_of, resume
+from hoped.kafka.follower import SURVEY_EVERY, Follower
+from hoped.kafka.places import Cursor, Gap, Place, place_of, resume
 from hoped.kafka.reader import as_messages
 from hoped.kafka.settings import KafkaSettings
 from hoped.publish.sink import IN_DOUBT, SinkPosition
@@ -203,7 +204,8 @@ class KafkaSink:
         return gap is None and not any(starts[part] for part in topic.partitions)
 
     def _places(self) -> dict[str, Place]:
-        return {topic.name: place_of(topic, self._offsets) for topic in self._topics}
+        cursors = {part: Cursor(offset) for part, offset in self._offsets.items()}
+        return {topic.name: place_of(topic, cursors) for topic in self._topics}
 
     def _read(self, places: Mapping[str, Place]) -> Iterator[list[Message]]:
         def on_gap(gap: Gap) -> None:

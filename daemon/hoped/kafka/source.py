@@ -11,7 +11,8 @@ from hoped.ingest.decode import Decoder
 from hoped.ingest.source import Delivery, Position
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.cluster import Cluster
-from hoped.kafka.follower import Follower, Gap
+from hoped.kafka.follower import Follower
+from hoped.kafka.places import Gap
 from hoped.records import RejectedRecord
 from hoped.settings import Settings
 
