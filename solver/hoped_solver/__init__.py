@@ -1,8 +1,8 @@
-"""HOPE, RaDE and ambiguity scores: mathematics on arrays."""
-
+from hoped_solver.approximation import approximation_error
+from hoped_solver.embedding import Embedding
 from hoped_solver.errors import ClusterError, InputError
-from hoped_solver.first import Embedding, approximation_error, hope
 from hoped_solver.proximity import AdamicAdar, CommonNeighbors, Katz, Proximity, RootedPageRank
+from hoped_solver.solve import hope
 
 __all__ = [
     "AdamicAdar",

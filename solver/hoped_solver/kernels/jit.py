@@ -17,3 +17,8 @@ def vector_kernel(function: Function) -> Function:
     """Compile `function` with sums free to be reordered, so that they vectorise. NaN and infinity still propagate."""
     flags = {"reassoc", "contract", "nsz", "arcp"}
     return cast(Function, njit(nogil=True, cache=True, error_model="numpy", fastmath=flags)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile `function` into each kernel that calls it, so that constant arguments shape its loops."""
+    return cast(Function, njit(inline="always")(function))

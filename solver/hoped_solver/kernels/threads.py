@@ -3,6 +3,7 @@
 numba's own pool is not used: under its fallback layer, two callers at once abort the process.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -20,13 +21,32 @@ def thread_count() -> int:
 
 
 def in_parallel(work: Callable[[Part], Result], parts: Iterable[Part]) -> list[Result]:
-    """Call `work` on each part and return the results in order. `work` must not call `in_parallel` itself."""
-    parts = list(parts)
-    if len(parts) < 2 or thread_count() == 1:
-        return [work(part) for part in parts]
-    return list(_pool().map(work, parts))
+    """Call `work` on each part and return the results in order.
+
+    The caller works too, so it never waits for a pool that is busy with another caller's parts.
+    """
+    waiting = deque(enumerate(parts))
+    results: dict[int, Result] = {}
+
+    def drain() -> None:
+        while True:
+            try:
+                position, part = waiting.popleft()
+            except IndexError:
+                return
+            results[position] = work(part)
+
+    helpers = [_pool().submit(drain) for _ in range(min(thread_count(), len(waiting)) - 1)]
+    try:
+        drain()
+    finally:
+        waiting.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return [results.pop(position) for position in range(len(results))]
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(thread_count(), thread_name_prefix="hoped-kernel")
+    return ThreadPoolExecutor(thread_count() - 1, thread_name_prefix="hoped-kernel")

@@ -1,0 +1,218 @@
+"""One fused pass over tall row-major blocks: a sparse product, scaled adds, combinations and Gram matrices.
+
+The pass builds its result a tile of rows at a time, in the first-level cache, so each block crosses the memory bus
+once. Blocks come as a table of addresses, which lets one compiled function take any number of them. Nothing here checks
+bounds: `hoped_solver.local` does.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hoped_solver.kernels.jit import inlined, kernel
+from hoped_solver.kernels.simd import (
+    lanes,
+    load,
+    multiply,
+    multiply_add,
+    pointer,
+    prefetch,
+    shifted,
+    spread,
+    store,
+    zeros,
+)
+
+# A row of the table is (role, address, elements from row to row, rows, columns).
+GATHERED, SCALED, COMBINED, WEIGHTS, RESULT, AGAINST, ITSELF = range(7)
+TILE = 32
+TILES_PER_FLUSH = 16
+EDGES_AHEAD = 16
+
+
+def scratch_for(sums: Any, dtype: Any) -> Any:
+    """Room for a tile and for partial sums. The kernel cannot allocate it: numba would free it under its pointers."""
+    return np.zeros((TILE + len(sums)) * sums.shape[1] + 16, dtype)
+
+
+@kernel
+def evaluate(
+    first: int, last: int, table: Any, factors: Any, indptr: Any, indices: Any, weights: Any, sums: Any, scratch: Any
+) -> None:
+    """Carry out the table's rows, in order, on rows `first` to `last` of the blocks.
+
+    The terms take their factors from successive rows of `factors`. `sums` gains the result's squared column norms in its
+    first row, and then its product with each AGAINST block's transpose. For ITSELF only the upper triangle is set.
+    `scratch` is from `scratch_for`.
+    """
+    width = factors.shape[1]
+    tile = pointer((scratch.ctypes.data + 63) // 64 * 64, factors)
+    partial = shifted(tile, TILE * width)
+    values = pointer(weights.ctypes.data, weights)
+    for top in range(first, last, TILE):
+        height = min(TILE, last - top)
+        if table[0, 0] != GATHERED:
+            for i in range(0, height * width, lanes(tile)):
+                store(tile, i, zeros(tile))
+        factor, gram = pointer(factors.ctypes.data, factors), shifted(partial, width)
+        for entry in range(len(table)):
+            role, stride, columns = table[entry, 0], table[entry, 2], table[entry, 4]
+            whole = pointer(table[entry, 1], factors)
+            block, rows = shifted(whole, top * stride), max(0, min(height, table[entry, 3] - top))
+            if role == GATHERED:
+                _gather(tile, top, height, width, indptr, indices, values, whole, stride, factor)
+                factor = shifted(factor, width)
+            elif role == SCALED:
+                _add_scaled(tile, rows, width, block, stride, factor)
+                factor = shifted(factor, width)
+            elif role == COMBINED:
+                _add_combined(tile, rows, width, block, stride, columns, factor)
+                factor = shifted(factor, columns * width)
+            elif role == WEIGHTS:
+                _weigh(tile, rows, width, block)
+            elif role == RESULT:
+                _finish(tile, rows, width, block, stride, partial)
+            else:
+                _add_gram(gram, columns, width, block, stride, rows, tile, role == ITSELF)
+                gram = shifted(gram, columns * width)
+        # Long sums go on in float64.
+        if (top - first) // TILE % TILES_PER_FLUSH == TILES_PER_FLUSH - 1 or top + height == last:
+            for i in range(len(sums)):
+                for j in range(width):
+                    sums[i, j] += partial[i * width + j]
+                    partial[i * width + j] = 0
+
+
+@kernel
+def _gather(
+    tile: Any, top: int, rows: int, width: int, indptr: Any, indices: Any, values: Any, x: Any, stride: int, factor: Any
+) -> None:
+    """tile = (rows of a CSR matrix) x, scaled by column, in strips of up to five registers."""
+    step, final = lanes(tile), len(indices) - 1
+    for column in range(0, width, 5 * step):
+        count = (width - column) // step
+        for row in range(rows):
+            s0 = s1 = s2 = s3 = s4 = zeros(tile)
+            for edge in range(indptr[top + row], indptr[top + row + 1]):
+                weight = spread(values, edge)
+                now = shifted(x, indices[np.uint64(edge)] * stride + column)
+                soon = shifted(x, indices[np.uint64(min(edge + EDGES_AHEAD, final))] * stride + column)
+                prefetch(soon, 0)
+                s0 = multiply_add(weight, load(now, 0), s0)
+                if count > 1:
+                    prefetch(soon, step)
+                    s1 = multiply_add(weight, load(now, step), s1)
+                    if count > 2:
+                        prefetch(soon, 2 * step)
+                        s2 = multiply_add(weight, load(now, 2 * step), s2)
+                        if count > 3:
+                            prefetch(soon, 3 * step)
+                            s3 = multiply_add(weight, load(now, 3 * step), s3)
+                            if count > 4:
+                                prefetch(soon, 4 * step)
+                                s4 = multiply_add(weight, load(now, 4 * step), s4)
+            out, scale = shifted(tile, row * width + column), shifted(factor, column)
+            store(out, 0, multiply(s0, load(scale, 0)))
+            if count > 1:
+                store(out, step, multiply(s1, load(scale, step)))
+            if count > 2:
+                store(out, 2 * step, multiply(s2, load(scale, 2 * step)))
+            if count > 3:
+                store(out, 3 * step, multiply(s3, load(scale, 3 * step)))
+            if count > 4:
+                store(out, 4 * step, multiply(s4, load(scale, 4 * step)))
+
+
+@kernel
+def _add_scaled(tile: Any, rows: int, width: int, block: Any, stride: int, factor: Any) -> None:
+    for column in range(0, width, lanes(tile)):
+        scale = load(factor, column)
+        for row in range(rows):
+            prefetch(block, (row + TILE) * stride + column)
+            at = row * width + column
+            store(tile, at, multiply_add(load(block, row * stride + column), scale, load(tile, at)))
+
+
+@kernel
+def _add_combined(tile: Any, rows: int, width: int, block: Any, stride: int, columns: int, factor: Any) -> None:
+    _add_product(tile, rows, width, block, stride, 1, columns, factor, False)
+
+
+@kernel
+def _add_gram(gram: Any, columns: int, width: int, block: Any, stride: int, rows: int, tile: Any, upper: bool) -> None:
+    _add_product(gram, columns, width, block, 1, stride, rows, tile, upper)
+
+
+@inlined
+def _add_product(
+    c: Any, rows: int, width: int, a: Any, down: int, across: int, depth: int, b: Any, upper: bool
+) -> None:
+    """c += a b, where a[i, k] lies at i down + k across. Meanwhile the next tile of a's block is fetched."""
+    step, eights = lanes(c), rows // 8 * 8
+    ahead = TILE * max(down, across)
+    share = 0 if upper else ahead // max(rows // 8 * (width // step), 1)
+    for row in range(0, eights, 8):
+        for column in range(row // step * step if upper else 0, width, step):
+            for line in range(ahead, ahead + min(share, 64 * step), step):
+                prefetch(a, line)
+            ahead += share
+            out = shifted(c, row * width + column)
+            s0, s1, s2, s3 = load(out, 0), load(out, width), load(out, 2 * width), load(out, 3 * width)
+            s4, s5, s6, s7 = load(out, 4 * width), load(out, 5 * width), load(out, 6 * width), load(out, 7 * width)
+            for k in range(depth):
+                left, right = shifted(a, row * down + k * across), load(b, k * width + column)
+                s0 = multiply_add(spread(left, 0), right, s0)
+                s1 = multiply_add(spread(left, down), right, s1)
+                s2 = multiply_add(spread(left, 2 * down), right, s2)
+                s3 = multiply_add(spread(left, 3 * down), right, s3)
+                s4 = multiply_add(spread(left, 4 * down), right, s4)
+                s5 = multiply_add(spread(left, 5 * down), right, s5)
+                s6 = multiply_add(spread(left, 6 * down), right, s6)
+                s7 = multiply_add(spread(left, 7 * down), right, s7)
+            store(out, 0, s0)
+            store(out, width, s1)
+            store(out, 2 * width, s2)
+            store(out, 3 * width, s3)
+            store(out, 4 * width, s4)
+            store(out, 5 * width, s5)
+            store(out, 6 * width, s6)
+            store(out, 7 * width, s7)
+    for row in range(eights, rows):
+        for column in range(0, width, step):
+            s0 = load(c, row * width + column)
+            for k in range(depth):
+                s0 = multiply_add(spread(a, row * down + k * across), load(b, k * width + column), s0)
+            store(c, row * width + column, s0)
+
+
+@kernel
+def _weigh(tile: Any, rows: int, width: int, weights: Any) -> None:
+    for column in range(0, width, lanes(tile)):
+        for row in range(rows):
+            store(tile, row * width + column, multiply(load(tile, row * width + column), spread(weights, row)))
+
+
+@kernel
+def _finish(tile: Any, rows: int, width: int, out: Any, stride: int, squares: Any) -> None:
+    for column in range(0, width, lanes(tile)):
+        total = load(squares, column)
+        for row in range(rows):
+            value = load(tile, row * width + column)
+            total = multiply_add(value, value, total)
+            prefetch(out, (row + TILE) * stride + column)
+            store(out, row * stride + column, value)
+        store(squares, column, total)
+
+
+@kernel
+def fill_signs(out: Any, first_row: int, seed: int) -> None:
+    """Fill with ±1. An entry depends on its row, its column and the seed alone (the SplitMix64 hash)."""
+    for row in range(out.shape[0]):
+        for group in range(out.shape[1] // 16):
+            bits = np.uint64(((seed << 10) + group << 32) + first_row + row + 1) * np.uint64(0x9E3779B97F4A7C15)
+            bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            for column in range(16):
+                out[row, np.uint64(16 * group + column)] = (
+                    np.int32(bits >> np.uint64(48 + column) & np.uint64(1)) * 2 - 1
+                )

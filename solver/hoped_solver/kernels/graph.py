@@ -1,0 +1,30 @@
+"""Loops over a CSR matrix and single vectors."""
+
+from typing import Any
+
+import numpy as np
+
+from hoped_solver.kernels.jit import vector_kernel
+
+
+@vector_kernel
+def normal_product(indptr: Any, indices: Any, weights: Any, x: Any, out: Any) -> None:
+    """out += Aᵀ A x, in one pass over the rows of A that `indptr` spans."""
+    for row in range(len(indptr) - 1):
+        first, last = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
+        total = 0.0
+        for edge in range(first, last):
+            total += weights[edge] * x[np.uint32(indices[edge])]
+        for edge in range(first, last):
+            out[np.uint32(indices[edge])] += weights[edge] * total
+
+
+@vector_kernel
+def row_norms(indptr: Any, weights: Any) -> Any:
+    norms = np.empty(len(indptr) - 1)
+    for row in range(len(norms)):
+        total = 0.0
+        for edge in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            total += np.float64(weights[edge]) ** 2
+        norms[row] = np.sqrt(total)
+    return norms

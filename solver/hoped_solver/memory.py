@@ -1,0 +1,53 @@
+"""Memory for tall blocks. Touching a fresh page costs more than most of the passes over it, so narrow blocks are reused."""
+
+from typing import Any
+
+import numpy as np
+
+from hoped_solver.blocks import PANEL, Array
+
+CACHE_LINE = 64
+# NumPy asks the system for huge pages from 4 MiB up.
+SLAB_BYTES = 12 << 20
+MOST_PANELS_IN_A_SLAB = 16
+
+
+class Stored:
+    """An array with its address. If it has a `home`, it goes back there when no block refers to it."""
+
+    __slots__ = ("address", "array", "home")
+
+    def __init__(self, array: Array, home: list[Array] | None = None) -> None:
+        self.array, self.address, self.home = array, array.ctypes.data, home
+
+    def __del__(self) -> None:
+        if self.home is not None:
+            self.home.append(self.array)
+
+
+class Allocator:
+    """Hands out blocks whose rows start on cache lines. Several threads may use it."""
+
+    def __init__(self, rows: int, dtype: np.dtype[Any], reuse: bool) -> None:
+        self._rows, self._dtype, self._reuse = rows, dtype, reuse
+        self._slab = min(max(SLAB_BYTES // max(rows * PANEL * dtype.itemsize, 1), 1), MOST_PANELS_IN_A_SLAB)
+        self._spare: list[Array] = []
+
+    def block(self, width: int) -> Stored:
+        if width != PANEL or not self._reuse:
+            if self._slab == 1:
+                # Large spares would add to the peak.
+                self._spare.clear()
+            return Stored(self._fresh(1, width)[0])
+        try:
+            array = self._spare.pop()
+        except IndexError:
+            array, *others = self._fresh(self._slab, width)
+            self._spare += others
+        return Stored(array, self._spare)
+
+    def _fresh(self, count: int, width: int) -> Array:
+        size = count * self._rows * width * self._dtype.itemsize
+        raw = np.empty(size + CACHE_LINE, np.uint8)
+        skip = -raw.ctypes.data % CACHE_LINE
+        return raw[skip : skip + size].view(self._dtype).reshape(count, self._rows, width)

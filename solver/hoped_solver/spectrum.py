@@ -1,0 +1,134 @@
+"""Katz's β, and the two numbers that bound it: the norm ‖A‖₂ and the spectral radius ρ(A)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import lapack
+from scipy.sparse.csgraph import connected_components
+
+from hoped_solver.blocks import Matrix
+from hoped_solver.errors import InputError
+from hoped_solver.graph import Graph
+from hoped_solver.kernels.graph import normal_product
+from hoped_solver.kernels.threads import in_parallel
+
+LANCZOS_STEPS = 400
+POWER_STEPS = 2000
+DENSE_NODES = 300
+
+
+def katz_beta(graph: Graph, beta: float | None, tol: float, heartbeat: Callable[[], None]) -> float:
+    """0.5/‖A‖₂, or the caller's own β if the series converges with it."""
+    # Neither job can use a second thread, and the solve will need the transpose.
+    jobs: list[Callable[[], Any]] = [
+        lambda: spectral_norm(graph.matrix, graph.signed, tol, heartbeat),
+        lambda: graph.transposed,
+    ]
+    norm: float = in_parallel(lambda job: job(), jobs)[0] * graph.unit
+    if beta is None:
+        return 0.5 / (norm or 1)
+    if beta * norm > 0.99 and (radius := radius_reaching(graph.matrix, 1 / (beta * graph.unit), heartbeat)):
+        raise InputError(
+            f"beta is {beta:g}, but on this graph the Katz series converges only below 1/ρ(A) = "
+            f"{1 / (radius * graph.unit):.4g}: lower beta, or leave it out to have it chosen at each solve"
+        )
+    return beta
+
+
+def spectral_norm(matrix: Matrix, signed: bool, tol: float, heartbeat: Callable[[], None]) -> float:
+    """‖A‖₂ by Lanczos on AᵀA, until the relative residual is below `tol`. The norm's own error is about its square.
+
+    It starts from the graph alone: a vector kept from an earlier graph would miss a new component.
+    """
+    nodes = matrix.shape[0]
+    # Without negative weights the top singular vector has none either, so ones cannot miss it.
+    x = np.random.default_rng(0).standard_normal(nodes) if signed else np.ones(nodes)
+    x /= np.sqrt(x @ x)
+    before, length = np.zeros(nodes), 0.0
+    diagonal: list[float] = []
+    beside: list[float] = []
+    for step in range(LANCZOS_STEPS):
+        heartbeat()
+        before *= -length
+        normal_product(matrix.indptr, matrix.indices, matrix.data, x, before)
+        diagonal.append(float(x @ before))
+        before -= diagonal[-1] * x
+        length = float(np.sqrt(before @ before))
+        top, last_entry = _top_eigenpair(diagonal, beside)
+        # A small new component hardly shows in the first steps.
+        if length * abs(last_entry) <= top * (tol if step >= 4 else 1e-12):
+            break
+        beside.append(length)
+        before /= length
+        x, before = before, x
+    return float(np.sqrt(max(top, 0)))
+
+
+def _top_eigenpair(diagonal: list[float], beside: list[float]) -> tuple[float, float]:
+    """A tridiagonal matrix's largest eigenvalue, and the last entry of its vector."""
+    size = len(diagonal)
+    _, values, vectors, _ = lapack.dstemr(diagonal, [*beside, 0.0], 2, 0.0, 0.0, size, size)
+    return float(values[0]), float(vectors[-1, 0])
+
+
+def radius_reaching(matrix: Matrix, limit: float, heartbeat: Callable[[], None]) -> float | None:
+    """An estimate of ρ(A) if that is at least `limit`, and otherwise None."""
+    cycles, component = _within_components(matrix)
+    limit *= 1 - 1e-9
+    radius = _perron_root(abs(cycles), component, limit, heartbeat) if cycles.nnz else 0.0
+    if radius >= limit and cycles.data.min() < 0:
+        radius = _growth_rate(cycles, heartbeat)
+    return radius if radius >= limit else None
+
+
+def _within_components(matrix: Matrix) -> tuple[Matrix, np.ndarray]:
+    """The edges that lie on cycles, which alone decide the eigenvalues, and the strong component of each of their nodes."""
+    edges = matrix.astype(np.float64).tocoo()
+    edges.eliminate_zeros()
+    _, component = connected_components(edges, connection="strong")
+    inside = component[edges.row] == component[edges.col]
+    cycles = sp.csr_array((edges.data[inside], (edges.row[inside], edges.col[inside])), shape=matrix.shape)
+    kept = np.flatnonzero(np.diff(cycles.indptr))
+    kept = kept[np.argsort(component[kept], kind="stable")]
+    return cycles[kept][:, kept], component[kept]
+
+
+def _perron_root(cycles: Matrix, component: np.ndarray, limit: float, heartbeat: Callable[[], None]) -> float:
+    """ρ of a non-negative matrix, or a bound on it that is below `limit`.
+
+    For any positive x, a component's root lies between its least and greatest (A x)ᵢ / xᵢ (Collatz-Wielandt).
+    """
+    starts = np.flatnonzero(np.diff(component, prepend=-1))
+    sizes = np.diff(starts, append=len(component))
+    x = np.ones(len(component))
+    for _ in range(POWER_STEPS):
+        heartbeat()
+        y = cycles @ x
+        upper, lower = (y / x).max(), np.minimum.reduceat(y / x, starts).max()
+        if upper < limit:
+            return float(upper)
+        means = np.add.reduceat(x * y, starts) / np.add.reduceat(x * x, starts)
+        if lower >= limit and upper <= 1.001 * lower:
+            break
+        # The shift keeps a periodic component from oscillating.
+        x = y + np.repeat(means / 2, sizes) * x
+        x = np.maximum(x / np.repeat(np.maximum.reduceat(x, starts), sizes), 1e-280)
+    return float(means.max())
+
+
+def _growth_rate(cycles: Matrix, heartbeat: Callable[[], None]) -> float:
+    """ρ of a matrix with both signs, from how fast its powers grow."""
+    if cycles.shape[0] <= DENSE_NODES:
+        return float(np.abs(np.linalg.eigvals(cycles.toarray())).max())
+    x = np.random.default_rng(0).standard_normal(cycles.shape[0])
+    growth = []
+    for _ in range(POWER_STEPS // 5):
+        heartbeat()
+        x = cycles @ x
+        if not (length := np.sqrt(x @ x)):
+            return 0.0
+        x /= length
+        growth.append(np.log(length))
+    return float(np.exp(np.mean(growth[len(growth) // 2 :])))

@@ -1,0 +1,62 @@
+"""HOPE from its definitions, with dense matrices: the truth that the solver is held to."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from hoped_solver import AdamicAdar, CommonNeighbors, Katz, RootedPageRank, approximation_error
+
+PROXIMITIES = [Katz(), RootedPageRank(), CommonNeighbors(), AdamicAdar()]
+
+
+def proximity_matrix(adjacency, proximity, active=None):
+    a = adjacency.toarray().astype(float)
+    eye = np.eye(len(a))
+    if isinstance(proximity, Katz):
+        beta = proximity.beta or (0.5 / np.linalg.norm(a, 2) if a.any() else 0)
+        return np.linalg.solve(eye - beta * a, beta * a)
+    if isinstance(proximity, RootedPageRank):
+        out = a.sum(axis=1, keepdims=True)
+        restart = (1 - proximity.alpha) * (eye if active is None else np.diag(active))
+        return np.linalg.solve(eye - proximity.alpha * a / np.where(out > 0, out, 1), restart)
+    total = a.sum(axis=0) + a.sum(axis=1) if isinstance(proximity, AdamicAdar) else np.ones(len(a))
+    return a / np.where(total > 0, total, 1) @ a
+
+
+def assert_is_hope(embedding, adjacency, tol=1e-3, active=None):
+    """The embedding has the dense SVD's singular values and error, and the residuals that it claims."""
+    s = proximity_matrix(adjacency, embedding.proximity, active)
+    dim, sigma = len(embedding.singular_values), embedding.singular_values
+    exact = np.concatenate([np.linalg.svd(s, compute_uv=False), np.zeros(dim)])
+    assert embedding.converged, embedding
+    for side in (embedding.source, embedding.target):
+        assert (side.shape, side.dtype, side.flags.c_contiguous) == ((len(s), dim), np.float32, True)
+    zero = np.where(exact[:dim] < 2e-6 * exact[0], 2e-6 * exact[0], 0)
+    assert (abs(sigma - exact[:dim]) <= tol * exact[:dim] + zero).all(), (sigma, exact[:dim])
+    source, target = embedding.source.astype(float), embedding.target.astype(float)
+    size = np.linalg.norm(s) or 1
+    best, error = np.linalg.norm(exact[dim:]) / size, np.linalg.norm(s - source @ target.T) / size
+    assert error <= best * (1 + tol) + tol * exact[dim - 1] / size + 1e-5
+    assert abs(approximation_error(adjacency, embedding) - error) <= 1e-3
+    # float32 vectors cannot show a residual below their own rounding.
+    shown = sigma > 1e-3 * sigma[0]
+    u, v = ((side @ embedding.rotation.T)[:, shown] / np.sqrt(sigma[shown]) for side in (source, target))
+    for difference in (s @ v - u * sigma[shown], s.T @ u - v * sigma[shown]):
+        assert (np.linalg.norm(difference, axis=0) <= 1.05 * tol * sigma[shown] + 3e-7 * sigma[0]).all()
+
+
+def random_graph(nodes, degree=5, seed=0):
+    """A graph with a few hubs."""
+    rng = np.random.default_rng(seed)
+    sources = rng.integers(nodes, size=nodes * degree)
+    targets = (nodes * rng.random(nodes * degree) ** 2).astype(int)
+    matrix = sp.csr_array((np.ones(len(sources)), (sources, targets)), shape=(nodes, nodes))
+    matrix.data[:] = 1
+    return matrix
+
+
+def clique(nodes):
+    return sp.csr_array(1 - np.eye(nodes))
+
+
+def apart(*graphs):
+    return sp.block_diag(graphs, format="csr")
