@@ -2,8 +2,8 @@
 
 import sys
 import tracemalloc
+from dataclasses import replace
 from itertools import pairwise
-from types import SimpleNamespace
 
 import numpy as np
 from sklearn.datasets import load_iris
@@ -47,14 +47,13 @@ def stability():
         "Graph", "Replacements per 1%", "Steps of 1% with any", "Without incumbents", "Zero vectors", "Paper's form"
     )
     for name in GRAPHS:
-        first, *later = snapshots(stream(name), 0.01, 10)
-        result, replaced, memoryless = rade(first), [], []
-        fresh = result.representatives
+        first, *later = snapshots(stream(name), 0.01, 40)
+        result, replaced = rade(first), []
         for matrix in later:
             held, result = result.representatives, rade(matrix, previous=result)
             replaced.append(int((held != result.representatives).sum()))
-            held, fresh = fresh, rade(matrix).representatives
-            memoryless.append(len(np.setdiff1d(fresh, held)))
+        fresh = [rade(matrix).representatives for matrix in later[-4:]]
+        memoryless = [len(np.setdiff1d(after, before)) for before, after in pairwise(fresh)]
         zeros = [f"{1 - each.vectors.any(axis=1).mean():.2%}" for each in (result, rade(later[-1], form=PAPER))]
         print_row(name, np.mean(replaced), np.count_nonzero(replaced), np.mean(memoryless), *zeros)
 
@@ -99,7 +98,7 @@ def large():
         tracemalloc.start()
         for call, matrix in zip(["fresh", "update", "update"], matrices, strict=True):
             rows = matrix.shape[0]
-            part = SimpleNamespace(source=embedding.source[:rows], target=embedding.target[:rows], beta=embedding.beta)
+            part = replace(embedding, source=embedding.source[:rows], target=embedding.target[:rows])
             tracemalloc.reset_peak()
             rade_seconds, vectors = timed(rade, matrix, previous=vectors)
             score_seconds, scores = timed(ambiguity, matrix, part, previous=scores)

@@ -111,19 +111,8 @@ class Neighborhoods:
 _in_use: "weakref.WeakValueDictionary[str, Neighborhoods]" = weakref.WeakValueDictionary()
 
 
-def canonical(adjacency: Any) -> Any:
-    """`adjacency` in CSR form with sorted rows and no repeats. The argument is not changed."""
-    matrix = adjacency if isinstance(adjacency, sp.csr_array) else sp.csr_array(adjacency)
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise InputError(f"the adjacency matrix must be square, but its shape is {matrix.shape}")
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return matrix
-
-
 def neighborhoods(matrix: Any, keys: ArrayLike | None, previous: Neighborhoods | None) -> Neighborhoods:
-    """The neighbourhoods of a canonical matrix: the last ones made if they are the same, or `previous` patched."""
+    """The neighbourhoods of a matrix from `checked_graph`: the last ones made if the same, or `previous` patched."""
     directed = Pattern.of(matrix)
     size = len(directed)
     keys = checked_keys(keys, size)

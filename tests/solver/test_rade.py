@@ -146,6 +146,7 @@ def test_fewer_features_than_the_list_length_and_duplicates():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda a: rade(a.tocsr()[:2]), "shape"),
         (lambda a: rade(a, 0), "dim must be"),
         (lambda a: rade(a, 2, slots=[0, 0]), "distinct"),
         (lambda a: rade(a, 2, slots=[0, 3]), "only 3 rows"),

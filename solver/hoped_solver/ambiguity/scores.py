@@ -13,34 +13,25 @@ weighted by 1/degree. If a split gives W the block sums a11, a22 and a12, then
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hoped_solver.ambiguity.groups import sample_codes, two_groups
+from hoped_solver.embedding import Embedding
 from hoped_solver.errors import InputError
+from hoped_solver.graph import Graph, checked_graph
 from hoped_solver.kernels.patterns import LOW_HALF
 from hoped_solver.kernels.splitting import score_nodes
 from hoped_solver.kernels.threads import in_parallel
-from hoped_solver.neighborhoods import Changes, Neighborhoods, canonical, neighborhoods, shares
+from hoped_solver.neighborhoods import Changes, Neighborhoods, neighborhoods, shares
 
 # The rows take turns to be rescored, so that all have been by the time this share of the edges has changed.
 SWEEP_WITHIN = 0.05
 TURNS = 200
 # New weights move the vectors too, and do not show in the pattern.
 LEAST_TURNS = 2
-
-
-class Vectors(Protocol):
-    """What the scores need of an `Embedding`."""
-
-    @property
-    def source(self) -> NDArray[np.float32]: ...
-    @property
-    def target(self) -> NDArray[np.float32]: ...
-    @property
-    def beta(self) -> float | None: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +55,7 @@ class Ambiguity:
 
 
 def ambiguity(
-    adjacency: Any, embedding: Vectors, *, keys: ArrayLike | None = None, previous: Ambiguity | None = None
+    adjacency: Any, embedding: Embedding, *, keys: ArrayLike | None = None, previous: Ambiguity | None = None
 ) -> Ambiguity:
     """Score each node by how cleanly its neighbours fall into two unrelated groups.
 
@@ -72,11 +63,11 @@ def ambiguity(
     id. It picks the sample of a hub's neighbours, and a row whose key has changed since `previous` is another node.
     With `previous`, only the nodes whose sample changed are rescored, and a share of the others in rotation.
     """
-    matrix = canonical(adjacency)
-    size = matrix.shape[0]
-    if len(embedding.source) != size or embedding.source.shape != embedding.target.shape:
+    weighted = checked_graph(adjacency)
+    size = weighted.nodes
+    if len(embedding.source) != size:
         raise InputError(f"the embedding has {len(embedding.source)} rows and the graph {size}: embed this graph first")
-    graph = neighborhoods(matrix, keys, None if previous is None else previous._graph)
+    graph = neighborhoods(weighted.matrix, keys, None if previous is None else previous._graph)
     changes = None if previous is None else graph.changes_since(previous._graph)
     if previous is None or changes is None:
         rows, turn = np.arange(size), 0
@@ -86,7 +77,7 @@ def ambiguity(
         appended = (0, size - len(previous.scores))
         scores = np.pad(previous.scores, appended)
         sides, cutoffs = np.pad(previous._sides, appended), np.pad(previous._cutoffs, appended)
-    _score(rows, graph, matrix, embedding, (scores, sides, cutoffs))
+    _score(rows, graph, weighted, embedding, (scores, sides, cutoffs))
     scores.flags.writeable = False
     return Ambiguity(scores, len(rows), graph, sides, cutoffs, turn)
 
@@ -109,22 +100,23 @@ def _due(graph: Neighborhoods, changes: Changes, previous: Ambiguity) -> tuple[N
 
 
 def _score(
-    rows: NDArray[np.int64], graph: Neighborhoods, matrix: Any, embedding: Vectors, results: tuple[Any, Any, Any]
+    rows: NDArray[np.int64], graph: Neighborhoods, weighted: Graph, embedding: Embedding, results: tuple[Any, Any, Any]
 ) -> None:
     source, target = _read_only(embedding.source), _read_only(embedding.target)
     # Only Katz has a β, and a known contribution of each node to its neighbours.
-    c_inverse = _inverse_gram(source) if embedding.beta else np.zeros((source.shape[1],) * 2, np.float32)
+    beta = float(embedding.beta or 0) * weighted.unit
+    c_inverse = _inverse_gram(embedding) if beta else np.zeros((source.shape[1],) * 2, np.float32)
     rarity = 1 / np.maximum(np.diff(graph.closed.starts) - 1, 1).astype(np.float32)
     links = graph.closed.starts, graph.closed.members, graph.ties, rarity
-    edges = graph.directed.starts, graph.directed.members, _read_only(matrix.data), float(embedding.beta or 0)
+    edges = graph.directed.starts, graph.directed.members, _read_only(weighted.matrix.data), beta
     in_parallel(lambda part: score_nodes(part, *links, *edges, source, target, c_inverse, *results), shares(rows, 64))
 
 
-def _inverse_gram(source: NDArray[np.float32]) -> NDArray[np.float32]:
-    gram = (source.T @ source).astype(np.float64)
-    if not np.isfinite(gram).all():
-        raise InputError("the embedding's vectors must be finite")
-    return np.linalg.pinv(gram, rcond=1e-6, hermitian=True).astype(np.float32, order="C")
+def _inverse_gram(embedding: Embedding) -> NDArray[np.float32]:
+    """The pseudo-inverse of C = sourceᵀ source = rotationᵀ Σ rotation."""
+    sigma, rotation = embedding.singular_values, embedding.rotation
+    inverse = 1 / np.where(sigma > 1e-6 * sigma.max(), sigma, np.inf)
+    return np.ascontiguousarray(rotation.T * inverse @ rotation, np.float32)
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[np.float32]:

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hoped_solver.errors import InputError
+from hoped_solver.graph import checked_graph
 from hoped_solver.kernels.diffusion import take_roots
 from hoped_solver.kernels.threads import in_parallel
-from hoped_solver.neighborhoods import Neighborhoods, canonical, checked_keys, neighborhoods, shares, tie_breakers
+from hoped_solver.neighborhoods import Neighborhoods, checked_keys, neighborhoods, shares, tie_breakers
 from hoped_solver.rade.affinity import ROWS_PER_SHARE, Affinity
 from hoped_solver.rade.forms import DEFAULT, PAPER, Form
 from hoped_solver.rade.lists import NearestLists
@@ -63,7 +64,7 @@ def rade(
     """
     table = _slot_table(dim, slots if previous is None else previous.representatives)
     old = None if previous is None else previous._graph
-    graph = neighborhoods(canonical(adjacency), keys, old)
+    graph = neighborhoods(checked_graph(adjacency).matrix, keys, old)
     if table.max() >= len(graph):
         raise InputError(f"a slot holds row {table.max()}, but the graph has only {len(graph)} rows")
     if old is not None:
