@@ -10,7 +10,7 @@ from hoped.kafka.address import KafkaAddress
 from hoped.kafka.settings import KafkaSettings
 from hoped.kafka.sink import KafkaSink
 from hoped.publish.sink import IN_DOUBT
-from hoped.records import COMPACTED_TOPICS, EMBEDDINGS, REFRESHES, REJECTED, TOPICS, Message
+from hoped.records import COMPACTED_TOPICS, EMBEDDINGS, REFRESHES, REJECTED, REPRESENTATIVES, TOPICS, Message
 from tests.support.broker import unique_name
 from tests.support.topics import add_partitions, configure, consume, eventually, expire, producer
 
@@ -166,6 +166,13 @@ def test_keys_stay_in_their_partitions_when_more_are_added(broker, prefix, new_s
     with producer(broker) as client:
         expected = {(key, client.send(reference, b"", key).get(30).partition) for key in map(b"%d".__mod__, range(100))}
     assert {(record.key, record.partition) for record in consume(broker, topic)} == expected
+
+
+def test_a_slot_table_of_the_longest_ids_fits(sink):
+    message = Message(REPRESENTATIVES, "1", b"x" * (5 << 20))
+    sink.write([message])
+    assert not sink.open(None)
+    assert read_back(sink) == [message]
 
 
 def test_a_small_message_limit_splits_batches_and_refuses_only_what_cannot_fit(broker, prefix, new_sink):

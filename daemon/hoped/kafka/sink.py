@@ -22,15 +22,28 @@ from hoped.kafka.places import Cursor, Gap, Place, place_of, resume
 from hoped.kafka.reader import as_messages
 from hoped.kafka.settings import KafkaSettings
 from hoped.publish.sink import IN_DOUBT, SinkPosition
-from hoped.records import COMPACTED_TOPICS, REFRESHES, REJECTED, TOPICS, Message
+from hoped.records import (
+    AMBIGUITY,
+    COMPACTED_TOPICS,
+    EMBEDDINGS,
+    RADE,
+    REFRESHES,
+    REJECTED,
+    REPRESENTATIVES,
+    TOPICS,
+    Message,
+)
 
 log = logging.getLogger(__name__)
 
 TRANSACTION_TIMEOUT = 30.0
 _DAY_MS, _KEPT_BYTES = str(24 * 3600 * 1000), str(64 << 20)
+_LARGEST_RECORD = 8 << 20  # a slot table or a split can name many long ids
+# The lag bounds how long an erased node's older records stay on a busy topic.
+_COMPACTED = {"cleanup.policy": "compact", "max.compaction.lag.ms": _DAY_MS}
 _CONFIGS = {
-    # The lag bounds how long an erased node's older records stay on a busy topic.
-    **{kind: {"cleanup.policy": "compact", "max.compaction.lag.ms": _DAY_MS} for kind in COMPACTED_TOPICS},
+    **dict.fromkeys((EMBEDDINGS, RADE), _COMPACTED),
+    **dict.fromkeys((REPRESENTATIVES, AMBIGUITY), _COMPACTED | {"max.message.bytes": str(_LARGEST_RECORD)}),
     # Recovery reads the last refresh record, however old it is.
     REFRESHES: {
         "cleanup.policy": "delete",
@@ -112,6 +125,7 @@ class KafkaSink:
         self._producer = self._cluster.producer(
             transactional_id=f"hoped.{self._cluster.address.name}",
             transaction_timeout_ms=int(TRANSACTION_TIMEOUT * 1000),
+            max_request_size=_LARGEST_RECORD,
             retry_backoff_ms=2,  # a transaction often finds the one before it still closing
         )
         self._producer.init_transactions()
