@@ -1,10 +1,13 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from examples.usearch_index import TargetIndex
+from hoped import records
 from hoped.records import Message
 from hoped.serve import queries
 from hoped.subscriber import mirror as mirror_module
@@ -110,6 +113,12 @@ def test_clear_forgets_everything_and_tells_followers():
     mirror.apply([embedding("a", [1, 2], [3, 4])])
     assert (mirror.version, mirror.epoch, mirror.last_refresh, mirror.ambiguity(mirror.row("a"))) == (1, 1, None, None)
     assert [update.source is None for update in drain(mirror, changes)] == [True, False]
+
+
+def test_the_docs_name_every_field_of_every_record():
+    page = (Path(__file__).parents[2] / "docs" / "subscribing.md").read_text(encoding="utf-8")
+    fields = {field for kind in vars(records).values() for field in getattr(kind, "__struct_fields__", ())}
+    assert "provisional" in fields and fields <= set(re.findall(r'[`"](\w+)[`"]', page))
 
 
 def test_the_subscriber_imports_no_numba():
