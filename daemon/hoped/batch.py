@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +30,9 @@ def embed(edges: Path, out: Path, settings: Settings) -> None:
     with activity(f"reading {edges.name} ({_COMPILING})") as update:
         for batch in read_edges(edges, settings, lambda fraction: update(fraction=fraction)):
             engine.apply(batch)
+            engine.tidy()
+    if (clock := engine.graph.clock) and clock.disbelieved and not clock.witnesses:
+        raise HopedError(f"every time in {edges} lies over a day in the future, so no window or half-life can apply")
     engine.expire()
     if not engine.graph.edges:
         log.warning("%s holds no edges", edges)
@@ -44,6 +48,13 @@ def export(state: Path, out: Path, settings: Settings) -> None:
         if (checkpoint := StateFolder(state).load(skip=LEDGERS)) is None:
             raise HopedError(f"{state} holds no checkpoint; give the folder that `hoped run` has as --state")
         engine = checkpoint.engine(checkpoint.own_settings(settings))
+    if engine.state.position is None and not engine.state.events:
+        raise HopedError(
+            f"the daemon has saved nothing of its input in {state} yet; try again after its next checkpoint"
+        )
+    log.info("the checkpoint is %.0f s old", time.time() - checkpoint.content.time)
+    if engine.state.stale:
+        engine.expire()
     _finish(engine, out)
 
 
@@ -61,7 +72,7 @@ def _finish(engine: Engine, out: Path) -> None:
         update(f"finding representatives and ambiguous nodes ({_COMPILING})")
         engine.analyse()
         summary = msgspec.structs.asdict(record) | {"representatives": engine.state.representatives}
-        for daemon_only in ("time", "seconds", "warm", "drift", "moved"):
+        for daemon_only in ("time", "inputs", "seconds", "warm", "drift", "moved"):
             del summary[daemon_only]
         with _writing_to(out), _replacing(out / "summary.json") as json, _replacing(out / "nodes.parquet") as parquet:
             _write_nodes(engine, parquet, update)

@@ -10,17 +10,17 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from hoped.errors import HopedError
-from hoped.events import EventBatch
+from hoped.events import ERASE, EventBatch
 from hoped.graph import Changes, Graph, GraphRules, Snapshot
 from hoped.graph.ids import Rows
 from hoped.metrics import Metrics
 from hoped.proximity import proximity_of
 from hoped.records import RefreshRecord
 from hoped.refresh.analysis import Analysis, analyse
-from hoped.refresh.checks import ProvisionalSample, drift, weight_outlier
+from hoped.refresh.checks import ProvisionalSample, drift
 from hoped.refresh.live import LiveVectors
 from hoped.refresh.state import EngineState
+from hoped.refresh.weights import check_weights
 from hoped.settings import Settings
 from hoped.vectors import VectorTable
 from hoped_solver import Embedding, approximation_error, hope
@@ -41,9 +41,12 @@ class Subscribers(Protocol):
         """These rows were folded, or lost their node."""
 
     def refreshed(self, record: RefreshRecord | None, events: int) -> None:
-        """New live vectors hold the first `events`. `record` is None if they only came back from a checkpoint."""
+        """The live vectors hold the first `events`. `record` is None if nothing was solved."""
 
     def analysed(self) -> None: ...
+
+    def still_published(self) -> NDArray[np.bool_]:
+        """For each row, whether readers may hold a record of it."""
 
     def coordinates(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """The source and target vectors that readers hold, by row."""
@@ -81,6 +84,7 @@ class Engine:
         self._run: _Run | None = None
         self._to_analyse: tuple[Snapshot, Embedding, int] | None = None
         self._changes_since_snapshot = 0
+        self._events_at_expiry = self.state.events
         self._generations: dict[str, int] = {}  # whose vectors use the rows of which snapshot
 
     @property
@@ -103,6 +107,7 @@ class Engine:
             changes = self.graph.apply(batch)
             self.state.events += len(batch)
             self.pending_since = self.pending_since or time.monotonic()
+            self.state.has_erased |= ERASE in batch.op
             self.state.revision += 1
             self.metrics.events.inc(len(batch))
             self._changes_since_snapshot += len(changes)
@@ -118,13 +123,20 @@ class Engine:
 
     def expire(self, active_partitions: Collection[int] = ()) -> None:
         with self.lock:
+            self._events_at_expiry = self.state.events
             if len(pairs := self.graph.expire(active_partitions)):
                 self.state.revision += 1
                 self._clear_gone(pairs)
 
-    def recycle(self, still_published: NDArray[np.bool_]) -> None:
+    def tidy(self, active_partitions: Collection[int] = ()) -> None:
+        """Free the rows of nodes that are gone, and keep memory level under a window even when refreshes are rare."""
         with self.lock:
-            self.graph.recycle(still_published, min(self._generations.values(), default=self.graph.generation + 1))
+            graph = self.graph
+            if self.state.events - self._events_at_expiry > graph.edges // 4:
+                self.expire(active_partitions)
+            if graph.rows > graph.nodes:
+                published = self.subscribers.still_published() if self.subscribers else np.zeros(graph.rows, np.bool_)
+                graph.recycle(published, min(self._generations.values(), default=graph.generation + 1))
 
     def refresh(self, progress: Progress | None = None) -> bool:
         """Factorise the graph as it is now. Returns whether there was anything to do; a failure changes nothing."""
@@ -140,6 +152,12 @@ class Engine:
                 self._adopt(run, self.embedding, None)
             else:
                 self._adopt(run, *self._solve(run, edges, progress))
+        except Exception:
+            if self.subscribers:
+                with self.lock:  # a node that is gone must leave the output all the same
+                    self.subscribers.refreshed(None, self.state.refreshed_events)
+                    self.subscribers.analysed()
+            raise
         finally:
             with self.lock:
                 self._run = None
@@ -194,7 +212,8 @@ class Engine:
 
     def _solve(self, run: _Run, edges: int, progress: Progress | None) -> tuple[Embedding, RefreshRecord]:
         settings, snapshot, previous = self.settings, run.snapshot, self.embedding
-        self._check_weights(snapshot)
+        accepted = self.state.outlying_weight if self.subscribers and previous is not None else None
+        self.state.outlying_weight = check_weights(snapshot, settings, accepted, self._names)
         with self.metrics.stage_duration.labels("solve").time():
             embedding = hope(
                 snapshot.adjacency,
@@ -216,6 +235,7 @@ class Engine:
             epoch=self.state.epoch,
             time=time.time(),
             offsets=run.offsets,
+            inputs=self.state.inputs,
             nodes=snapshot.nodes,
             edges=edges,
             dim=settings.dim,
@@ -232,20 +252,9 @@ class Engine:
             moved=0,
         )
 
-    def _check_weights(self, snapshot: Snapshot) -> None:
-        """Keep a few absurd weights from turning all other vectors into zeros."""
-        outlier = weight_outlier(snapshot.adjacency, self.settings.weight_gap)
-        if outlier and not self.state.has_weight_outlier:
-            with self.lock:
-                source, target = self.graph.names(outlier.rows)
-            problem = (
-                f"the edge {source!r} -> {target!r} weighs {outlier.weight:g} and ordinary edges at most "
-                f"{outlier.next_weight:g}, which leaves almost nothing of the other nodes' vectors"
-            )
-            if self.subscribers and self.embedding is not None:
-                raise HopedError(f"{problem}. Send its right weight or delete it, or raise the setting weight_gap")
-            log.warning("%s", problem)
-        self.state.has_weight_outlier = outlier is not None
+    def _names(self, rows: Rows) -> list[str | None]:
+        with self.lock:
+            return self.graph.names(rows)
 
     def _adopt(self, run: _Run, embedding: Embedding, record: RefreshRecord | None) -> None:
         with self.metrics.stage_duration.labels("adopt").time():

@@ -61,6 +61,7 @@ class RefreshRecord(Struct, kw_only=True):
     epoch: int
     time: float
     offsets: dict[str, int]  # for each input partition, the first offset that the refresh does not hold
+    inputs: tuple[str, ...] = ()  # what the graph was built from: "backfill", and the id of each topic
     nodes: int
     edges: int
     dim: int

@@ -26,6 +26,8 @@ from hoped.kafka.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 
+# Kubernetes sets such variables for each Service whose name starts with hoped.
+_SERVICE_LINK = re.compile(r"(^|_)(PORT|SERVICE)(_|$)", re.IGNORECASE)
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
@@ -49,7 +51,7 @@ def _joined(value: object) -> object:
     return ",".join(map(str, value)) if isinstance(value, list) else value
 
 
-Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, allow_inf_nan=False)]
+Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=1e10)]
 ProximityName = Literal["katz", "rooted-pagerank", "common-neighbors", "adamic-adar"]
 
 
@@ -104,6 +106,11 @@ class Settings(BaseSettings):
 
     kafka: KafkaSettings = KafkaSettings()
 
+    @classmethod
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
+        """`load_settings` reads the variables, so that an error can name its layer."""
+        return (sources["init_settings"],)
+
     @property
     def needs_time(self) -> bool:
         """Whether an event without any time is unusable."""
@@ -124,7 +131,7 @@ def load_settings(config: Path | None = None, **options: Any) -> Settings:
     try:
         layers = [
             (f"in {config}", _read_toml(config) if config else {}),
-            ("in the HOPED_* variables", EnvSettingsSource(Settings)()),
+            ("in the HOPED_* variables", _without_service_links(EnvSettingsSource(Settings)())),
             ("in the options", {key: value for key, value in options.items() if value is not None}),
         ]
     except SettingsError as error:
@@ -182,12 +189,18 @@ def _underscored(table: dict[str, Any], path: Path) -> dict[str, Any]:
     return result
 
 
+def _without_service_links(layer: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(kafka := layer.get("kafka"), dict):
+        layer["kafka"] = {key: value for key, value in kafka.items() if not _SERVICE_LINK.search(key)}
+    return layer
+
+
 def _check_variable_names() -> None:
-    """Refuse misspelt variables. Other unknown ones pass, since Kubernetes sets some for a Service named hoped."""
+    """Refuse misspelt variables. One that is like no setting may belong to another program."""
     known = ["CONFIG", "KAFKA", "FIELDS", *(name.replace(".", "_").upper() for name in setting_names())]
     for variable in os.environ:
         name = variable.removeprefix("HOPED_")
-        if name == variable or name in known or re.search(r"^DATA$|(^|_)(PORT|SERVICE)(_|$)", name):
+        if name == variable or name in known or name == "DATA" or _SERVICE_LINK.search(name):
             continue
         if close := difflib.get_close_matches(name, known, n=1, cutoff=0.75):
             raise HopedError(f"{variable}: no such setting; did you mean HOPED_{close[0]}?")

@@ -179,4 +179,4 @@ def _inverse_gram(embedding: Embedding) -> Block:
     for start in range(0, len(embedding.source), 1 << 14):
         rows = embedding.source[start : start + (1 << 14)].astype(np.float64)
         gram += rows.T @ rows
-    return np.linalg.pinv(gram, rcond=1e-6, hermitian=True)
+    return np.asarray(np.linalg.pinv(gram, rcond=1e-6, hermitian=True), np.float64)

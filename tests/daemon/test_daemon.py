@@ -1,5 +1,6 @@
 """`hoped run` as a process, between two files."""
 
+import contextlib
 import json
 
 import pyarrow.parquet as pq
@@ -178,3 +179,42 @@ def test_near_its_memory_limit_it_pauses_input_and_says_why(tmp_path):
         wait_for(lambda: daemon.metric("hoped_input_paused") == 1)
         assert "near the limit of 100 MB" in daemon.get("/readyz").text
         assert daemon.passes("/healthz") and daemon.status()["events"] == 0
+
+
+def test_an_erased_id_leaves_the_disk_on_a_quiet_stream(tmp_path):
+    def holds_id():
+        with contextlib.suppress(FileNotFoundError):
+            return any(b"forget-me" in path.read_bytes() for path in daemon.state.glob("*.zip"))
+
+    with Files(tmp_path, "--checkpoint-every", "300ms") as daemon:
+        daemon.add([*PAIRS[:20], ("forget-me", "n1")])
+        wait_for(holds_id)
+        daemon.add([], '{"op": "erase", "node": "forget-me"}')
+        wait_for(lambda: holds_id() is False)
+
+
+def test_with_no_output_a_crash_keeps_the_coordinates_and_the_version(tmp_path):
+    daemon = Files(tmp_path)
+    daemon.arguments = "--input", daemon.input, "--dim", 4, "--refresh-every", "100ms"
+    daemon.add(PAIRS[:890])
+    with daemon:
+        daemon.settle(890)
+        wait_for((daemon.state / "checkpoint-000000002.zip").exists)
+        for count in range(891, 894):
+            daemon.add(PAIRS[count - 1 : count])
+            version = daemon.settle(count)["version"]
+        before = daemon.node("n1")["target"]
+        daemon.kill()
+        assert daemon.start().settle(893)["version"] > version
+        assert daemon.node("n1")["target"] == pytest.approx(before, abs=0.01)
+
+
+def test_export_applies_the_window_to_events_that_were_not_refreshed(tmp_path):
+    with Files(tmp_path, "--window", "1d", "--refresh-every", "1h") as daemon:
+        daemon.add([], *(json.dumps({"source": a, "target": b, "time": 0}) for a, b in PAIRS))
+        daemon.settle(900)
+        daemon.add([], *(json.dumps({"source": a, "target": b, "time": 1e6}) for a, b in PAIRS[:4]))
+        daemon.wait_until(lambda status: status["events"] == 904)
+        assert daemon.stop() == 0
+    assert hoped("export", daemon.state, "--out", tmp_path).returncode == 0
+    assert json.loads((tmp_path / "summary.json").read_text())["edges"] == 4

@@ -1,5 +1,6 @@
 """What goes out, and when, under interleavings that the test chooses."""
 
+import json
 import shutil
 
 import numpy as np
@@ -189,9 +190,9 @@ def test_without_its_state_the_daemon_aligns_to_the_output(rig, tmp_path):
         check_rebuild_is_whole(rig.engine, rig.outbox, reaches_start=False)
     rig.apply(PAIRS[::-1][:500])
     with pytest.raises(HopedError, match="up to offset 900, but it ends at 500"):
-        check_rebuild_has_arrived(rig.engine)
+        check_rebuild_has_arrived(rig.engine, rig.read_back)
     rig.apply(PAIRS[::-1][500:])
-    check_rebuild_has_arrived(rig.engine)
+    check_rebuild_has_arrived(rig.engine, rig.read_back)
     assert len(of_topic(rig.settle())) < 15
     assert (rig.engine.state.version, rig.engine.state.epoch) == (6, 1)
     assert rig.engine.state.representatives == representatives
@@ -241,3 +242,43 @@ def test_rows_of_expired_nodes_are_reused(tmp_path):
     assert {node.split("-")[1] for node in rig.topic()} == {"16", "17", "18", "19"}
     assert rig.engine.graph.rows <= 1.5 * rig.engine.graph.nodes
     assert_in_step(rig.topic(), rig.own())
+
+
+@pytest.mark.parametrize(("inputs", "message"), [(("backfill",), "no --backfill"), (("Zq1",), "topic with the id Zq1")])
+def test_a_rebuild_from_other_inputs_is_refused(tmp_path, inputs, message):
+    rig = Rig(tmp_path)
+    rig.engine.state.inputs = inputs
+    rig.apply(PAIRS[:50])
+    rig.settle()
+    rig.restart()
+    rig.apply(PAIRS[50:200])
+    with pytest.raises(HopedError, match=message):
+        check_rebuild_has_arrived(rig.engine, rig.read_back)
+
+
+def test_an_erase_goes_out_though_every_refresh_since_the_restart_fails(rig):
+    node = rig.engine.state.representatives[0]
+    rig.save()
+    rig.restart(beta=100)
+    rig.apply([(node, node)], ERASE)
+    with pytest.raises(ValueError, match="beta"):
+        rig.refresh()
+    assert all(line["value"] is None for line in of_topic(rig.publish()))
+    assert not any(f'"{node}"' in json.dumps(rig.topic(topic)) for topic in ("embeddings", "rade", "representatives"))
+
+
+def test_decay_is_not_taken_for_an_absurd_weight(tmp_path):
+    rig = Rig(tmp_path, half_life="1h")
+    rig.apply(PAIRS[:800], time=0)
+    rig.settle()
+    rig.apply(PAIRS[800:803], time=86400)
+    rig.settle()
+    assert_factorises(rig.own(), dict.fromkeys(PAIRS[:800], 2**-24) | dict.fromkeys(PAIRS[800:803], 1))
+
+
+def test_a_negative_weight_is_named_in_the_log(tmp_path, caplog):
+    rig = Rig(tmp_path, proximity="adamic-adar")
+    rig.apply([("a", "b"), ("b", "c")], weight=[1, -1])
+    with pytest.raises(ValueError, match="egative"):
+        rig.refresh()
+    assert "'b' -> 'c'" in caplog.text

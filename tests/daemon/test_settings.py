@@ -34,6 +34,7 @@ def test_durations(text, seconds):
         ('[kafka]\nuser = "x"', r"kafka.user in .*did you mean kafka.username"),
         ('window = "1 month"', "window in .*is no duration"),
         ("window = true", "window in .*is no duration"),
+        ('refresh_every = "99999999w"', "refresh_every in .*less than"),
         ("dim = 0", "dim in .*greater than or equal to 1"),
         ("dim = ", r"hoped.toml.*line 1"),
         ('half-life = "1d"\nhalf_life = "2d"', "half_life twice"),
@@ -47,7 +48,7 @@ def test_a_bad_file_names_the_key_and_the_cause(toml, text, message):
 
 
 def test_a_misspelt_variable_is_refused_but_those_of_kubernetes_pass(monkeypatch):
-    for name in ("HOPED_PORT", "HOPED_SERVICE_HOST", "HOPED_REPLICA_PORT_8080_TCP_ADDR"):
+    for name in ("HOPED_PORT", "HOPED_KAFKA_PORT", "HOPED_SERVICE_HOST", "HOPED_REPLICA_PORT_8080_TCP_ADDR"):
         monkeypatch.setenv(name, "x")
     assert load_settings().dim == 64
     monkeypatch.setenv("HOPED_HALFLIFE", "7d")

@@ -51,7 +51,7 @@ class Rig:
         self.engine = checkpoint.engine(settings) if checkpoint else Engine(settings)
         self.publisher = Publisher(self.engine, self.sink, on_crash=None)
         self.outbox = self.engine.subscribers = self.publisher.outbox
-        self.publisher.recover(checkpoint, self.publisher.worker)
+        self.read_back = self.publisher.recover(checkpoint, self.publisher.worker)
 
     def apply(self, pairs, op=ADD, **columns):
         self.engine.apply(EventBatch.of(*zip(*pairs, strict=True), op=op, **columns))
@@ -73,7 +73,7 @@ class Rig:
                 break
             self.outbox.settle(shipment)
             self.publisher.position, writes = position, writes - 1
-        self.engine.recycle(self.outbox.still_published())
+        self.engine.tidy()
         return self.sink.lines(start)
 
     def settle(self):

@@ -79,6 +79,8 @@ class Checkpoint:
             log.warning("a new dim or proximity: the graph is kept, and the vectors start epoch %d", state.epoch)
         elif saved:
             engine.resume(Embedding.from_arrays(saved, proximity_of(self.own_settings(settings))))
+        if not settings.rade:
+            state.representatives = []
         if state.events and changed & {"dim", "proximity", "beta", "alpha", "tol"}:
             state.revision += 1
         return engine

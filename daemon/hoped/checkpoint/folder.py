@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -78,6 +79,20 @@ class StateFolder:
                 old.unlink()
         self._good = path
         return path.stat().st_size
+
+    def begin_version(self, version: int) -> None:
+        """Note a version before anyone sees it, so that it cannot come twice after a crash between checkpoints."""
+        # An empty file's name needs no space on a full disk, and cannot be torn.
+        earlier = list(self.path.glob("version-*"))
+        with suppress(OSError):
+            (marker := self.path / f"version-{version}").touch()
+            for path in earlier:
+                if path != marker:
+                    path.unlink()
+
+    def begun_version(self) -> int:
+        numbers = (path.name.removeprefix("version-") for path in self.path.glob("version-*"))
+        return max(map(int, filter(str.isdecimal, numbers)), default=0)
 
     def _numbered(self) -> list[tuple[int, Path]]:
         try:

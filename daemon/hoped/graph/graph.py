@@ -16,6 +16,9 @@ from hoped_solver.growth import grown
 
 # A weight folded in long after the last snapshot stops growing here, in halvings, so that it stays finite.
 _LONGEST_LEAD = 30.0
+# How far one event alone may move the clock. Expiry cannot be undone, and decay can.
+_LONE_STEP_IN_WINDOWS, _LONE_STEP_IN_HALF_LIVES = 0.1, 8
+_NEVER_ERASED = -np.inf, 0
 
 
 class Graph:
@@ -25,12 +28,13 @@ class Graph:
         self.rules = rules
         self.ids = IdTable()
         summed = rules.repeats == "sum"
-        self.store = EdgeStore(summed=summed, decay_rate=rules.decay_rate, timed=rules.horizon is not None)
-        self.clock = EventClock(rules.horizon) if rules.horizon else None
+        self.store = EdgeStore(summed=summed, decay_rate=rules.decay_rate, timed=rules.timed)
+        self.clock = EventClock() if rules.timed else None
         self.terms = Terms() if summed and rules.window else None
-        self.erased: dict[int, float] = {}  # the key of an erased id, and the record time of its erase
+        self.erased: dict[int, tuple[float, int]] = {}  # by an id's key, the record time and partition of its erase
+        self.forgotten = 0  # counts ids
         self.generation = 0  # counts snapshots
-        self._erased_at: Floats = np.zeros(0)
+        self._erased_at: Floats = np.zeros((0, 2))  # the same by row
         self._pinned: Int64 = np.zeros(0, np.int64)  # the last generation whose vectors use each row, plus one
         self._snapshot_time: float | None = None
 
@@ -96,10 +100,11 @@ class Graph:
 
     def expire(self, active_partitions: Collection[int] = ()) -> Int32:
         """Take out what has left the window, and return the pairs that went or lost weight."""
-        now = self.clock.watermark(active_partitions) if self.clock else None
-        if now is None or self.rules.window is None:
+        window = self.rules.window or 0.0
+        now = self.clock.watermark(_LONE_STEP_IN_WINDOWS * window, active_partitions) if self.clock and window else None
+        if now is None:
             return np.zeros((0, 2), np.int32)
-        cutoff = now - self.rules.window
+        cutoff = now - window
         store = self.store
         gone = self._remove(np.flatnonzero((store.time[: store.used] < cutoff) & store.occupied())).pairs
         if self.terms is None:
@@ -109,11 +114,11 @@ class Graph:
     def snapshot(self) -> Snapshot:
         store = self.store
         self.generation += 1
-        self._snapshot_time = self.clock.newest() if self.clock else None
+        self._snapshot_time = self._decay_time()
         active = self.occupied()
         self.pin(np.flatnonzero(active))
-        weights = self._decayed(store.weight[: store.used], store.time[: store.used]).copy()
-        return Snapshot(self.generation, store.ends[: store.used].copy(), weights, active, self.ids.keys)
+        ends, weights = store.ends[: store.used].copy(), store.weight[: store.used].copy()
+        return Snapshot(self.generation, ends, weights, self._decay(store.time[: store.used]), active, self.ids.keys)
 
     def pin(self, rows: Rows) -> None:
         """Keep these rows from other nodes for as long as vectors of the present generation are in use."""
@@ -123,6 +128,7 @@ class Graph:
         """Forget the ids of rows that hold no node and need no tombstone, and reuse the rows that no vectors use."""
         if len(unneeded := np.flatnonzero(self.ids.named & ~self.occupied() & ~still_published)):
             self.ids.forget(unneeded)
+            self.forgotten += len(unneeded)
         self.ids.reuse(np.flatnonzero(~self.ids.named & (self._pinned[: self.rows] <= oldest_generation)))
 
     def admit(self, new: Rows) -> None:
@@ -131,7 +137,7 @@ class Graph:
             self.store.reserve_rows(self.rows)
             self._pinned, self._erased_at = grown(self._pinned, self.rows), grown(self._erased_at, self.rows)
             keys = self.ids.keys[new].tolist() if self.erased else None
-            self._erased_at[new] = [self.erased.get(key, -np.inf) for key in keys] if keys else -np.inf
+            self._erased_at[new] = [self.erased.get(key, _NEVER_ERASED) for key in keys] if keys else _NEVER_ERASED
 
     def _change(self, batch: EventBatch, pairs: Int32, span: slice) -> Changes:
         events, pairs = self._directed(batch, pairs, span)
@@ -146,7 +152,7 @@ class Graph:
             self.clock.observe(self.ids.keys[pairs].sum(axis=1), times, record_times, partitions)
         if self.terms is not None:
             self.terms.append(slots, outcome.flipped[added], weights[added], times[added])
-        deltas = self._decayed(*outcome.after.T) - self._decayed(*outcome.before.T)
+        deltas = self._decayed(outcome.after) - self._decayed(outcome.before)
         changed = outcome.flipped | (deltas != 0)
         return Changes(pairs, deltas) if changed.all() else Changes(pairs[changed], deltas[changed])
 
@@ -155,16 +161,20 @@ class Graph:
         pairs = pairs[span]
         if not (self.erased or self.rules.undirected):
             return span, pairs
-        events = np.arange(len(batch), dtype=np.int64)[span]
-        wanted = ~(batch.record_time[span, None] < self._erased_at[pairs]).any(axis=1)
+        events = np.arange(*span.indices(len(batch)), dtype=np.int64)
+        stamps, (erased_at, erased_in) = batch.record_time[span, None], np.moveaxis(self._erased_at[pairs], 2, 0)
+        # Within the erase's own millisecond, only its own partition shows that an event came later.
+        wanted = ~((stamps < erased_at) | ((stamps == erased_at) & (batch.partition[span, None] != erased_in))).any(
+            axis=1
+        )
         if self.rules.undirected:
             wanted = np.column_stack((wanted, wanted & (pairs[:, OUT] != pairs[:, IN]))).ravel()
             events, pairs = events.repeat(2), np.hstack((pairs, pairs[:, ::-1])).reshape(-1, 2)
         return events[wanted], pairs[wanted]
 
     def _erase(self, row: int, record_time: float, partition: int) -> Changes:
-        if record_time > self._erased_at[row]:
-            self._erased_at[row] = self.erased[int(self.ids.keys[row])] = float(record_time)
+        if record_time > self._erased_at[row, 0]:
+            self._erased_at[row] = self.erased[int(self.ids.keys[row])] = float(record_time), int(partition)
         store = self.store
         slots = np.union1d(store.slots_of(row, OUT), store.slots_of(row, IN))
         # An edge that was made after the erase may have overtaken it in another partition.
@@ -174,13 +184,19 @@ class Graph:
     def _remove(self, slots: Rows) -> Changes:
         pairs, unused = self.store.ends[slots], np.zeros(len(slots))
         outcome = self.store.change(pairs, np.zeros(len(slots), np.bool_), unused, unused)
-        return Changes(pairs, -self._decayed(*outcome.before.T))
+        return Changes(pairs, -self._decayed(outcome.before))
 
-    def _decayed(self, weights: Floats, times: Floats) -> Floats:
-        """The weights as the last snapshot counts them. An edge ahead of the clock counts as of now."""
-        now = self.clock.newest() if self.clock and self.rules.half_life else None
-        if now is None or self._snapshot_time is None:
-            return weights
-        lead = self.rules.decay_rate * (np.minimum(times, now) - self._snapshot_time)
-        decayed: Floats = weights * np.exp2(np.minimum(lead, _LONGEST_LEAD))
+    def _decayed(self, weights_and_times: Floats) -> Floats:
+        decayed: Floats = weights_and_times[:, 0] * self._decay(weights_and_times[:, 1])
         return decayed
+
+    def _decay(self, times: Floats) -> Floats | float:
+        """What is left of a weight at the last snapshot. An edge ahead of the clock counts as of now."""
+        if (now := self._decay_time()) is None or self._snapshot_time is None:
+            return 1.0
+        lead = self.rules.decay_rate * (np.minimum(times, now) - self._snapshot_time)
+        return np.exp2(np.minimum(lead, _LONGEST_LEAD))
+
+    def _decay_time(self) -> float | None:
+        half_life = self.rules.half_life
+        return self.clock.now(_LONE_STEP_IN_HALF_LIVES * half_life) if self.clock and half_life else None

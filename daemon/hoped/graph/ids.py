@@ -21,7 +21,7 @@ class IdTable:
     def __init__(self) -> None:
         self._seed = random_seed()
         self._buckets: Int64 = np.zeros(16, np.int64)
-        self._spans: Int64 = np.zeros((0, 2), np.int64)  # each id's start and length in the heap
+        self._spans: Int64 = np.zeros((1, 2), np.int64)  # each id's start and length in the heap
         self._heap: Bytes = np.zeros(1, np.uint8)
         self._spare: Int32 = np.zeros(0, np.int32)
         self._counters: Int64 = np.zeros(3, np.int64)
@@ -93,7 +93,7 @@ class IdTable:
         self._counters[SPARE] = len(rows)
 
     def _set_heap(self, offsets: Int64, text: Bytes) -> None:
-        self._spans = np.column_stack((offsets[:-1], np.diff(offsets)))
+        self._spans = np.column_stack((offsets, np.diff(offsets, append=offsets[-1])))  # never empty, for `find_ids`
         self._heap = np.append(text, np.uint8(0))
         self._counters[HEAP] = len(text)
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hoped_solver.kernels.jit import kernel
+from hoped_solver.kernels.simd import pointer, prefetch
 
 Bytes = NDArray[np.uint8]
 Int32 = NDArray[np.int32]
@@ -24,6 +25,12 @@ USED, FREE, EDGES, NODES = 0, 1, 2, 3  # the edge store's counters; the first tw
 ROWS, SPARE, HEAP = 0, 1, 2  # the id table's counters: rows ever used, rows to reuse, bytes used
 
 _LOW = 0xFFFFFFFF
+_AHEAD = 8
+
+
+@kernel
+def _fetch(array: np.ndarray, element: int) -> None:
+    prefetch(pointer(np.int64(array.ctypes.data), array), np.int64(element))
 
 
 @kernel
@@ -93,13 +100,12 @@ def find_ids(
 ) -> None:
     """Set rows[i] to the row of text i. An unknown text gets a row if `add`, and otherwise NONE."""
     mask = len(buckets) - 1
-    # A first pass without branches lets the cache misses of many ids overlap.
+    last = len(rows) - 1
     for i in range(len(rows)):
-        rows[i] = (buckets[tags[i] & mask] & _LOW) - 1
-    for i in range(len(rows)):
-        if rows[i] != NONE:
-            rows[i] = heap[spans[rows[i], 0]]
-    for i in range(len(rows)):
+        # A look-up misses the cache three times in a row, so each step is begun for a later id.
+        _fetch(buckets, tags[min(i + 3 * _AHEAD, last)] & mask)
+        _fetch(spans, 2 * (buckets[tags[min(i + 2 * _AHEAD, last)] & mask] & _LOW) - 2)
+        _fetch(heap, spans[max(0, (buckets[tags[min(i + _AHEAD, last)] & mask] & _LOW) - 1), 0])
         start, size = offsets[i], offsets[i + 1] - offsets[i]
         at = tags[i] & mask
         row = NONE
@@ -156,9 +162,11 @@ def change_edges(
     """Add or remove each pair in turn. `slots` gets its slot or NONE, and `flipped` whether it came or went."""
     mask = len(buckets) - 1
     for i in range(len(pairs)):
-        # As in `find_ids`, for the cache.
-        slots[i] = buckets[_edge_tag(pairs[i, OUT], pairs[i, IN], seed) & mask] & _LOW
-    for i in range(len(pairs)):
+        far, near = min(i + 2 * _AHEAD, len(pairs) - 1), min(i + _AHEAD, len(pairs) - 1)
+        _fetch(buckets, _edge_tag(pairs[far, OUT], pairs[far, IN], seed) & mask)
+        for side in range(2):
+            _fetch(nodes, 4 * pairs[far, side])
+            _fetch(links, 4 * nodes[pairs[near, side], side])
         tag = _edge_tag(pairs[i, OUT], pairs[i, IN], seed)
         at = tag & mask
         slot = NONE
@@ -258,3 +266,36 @@ def walk(first: int, side: int, links: Int32, slots: Int32) -> None:
     for i in range(len(slots)):
         slots[i] = first
         first = links[first, side]
+
+
+@kernel
+def expire_terms(
+    slots: Int32,
+    first: Flags,
+    weights: Floats,
+    times: Floats,
+    closed: Flags,
+    edge_weight: Floats,
+    edge_time: Floats,
+    cutoff: float,
+    rate: float,
+    lighter: Flags,
+) -> int:
+    """Move the terms that still count to the front, and return their number. `closed` starts as the free slots."""
+    for i in range(len(slots) - 1, -1, -1):
+        slot = slots[i]
+        if closed[slot]:
+            slots[i] = NONE
+        elif times[i] < cutoff:
+            slots[i], lighter[slot], edge_weight[slot] = NONE, True, 0.0
+        closed[slot] |= first[i]
+    kept = 0
+    for i in range(len(slots)):
+        slot = slots[i]
+        if slot != NONE:
+            # Summing again, not subtracting, leaves no rounding error of a large term behind.
+            if lighter[slot]:
+                edge_weight[slot] += weights[i] * 2.0 ** (rate * (times[i] - edge_time[slot]))
+            slots[kept], first[kept], weights[kept], times[kept] = slot, first[i], weights[i], times[i]
+            kept += 1
+    return kept

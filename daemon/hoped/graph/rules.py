@@ -22,6 +22,5 @@ class GraphRules:
         return 1 / self.half_life if self.half_life else 0.0
 
     @property
-    def horizon(self) -> float | None:
-        """How far one event alone may move the clock. None if no rule needs a clock."""
-        return self.window or (8 * self.half_life if self.half_life else None)
+    def timed(self) -> bool:
+        return bool(self.window or self.half_life)

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from hoped.graph.kernels import IN, OUT, Flags, Floats, Int32, Words
+
+_LARGEST = 17
 
 
 @dataclass(frozen=True)
@@ -27,22 +31,47 @@ class Changes:
         return len(self.deltas)
 
 
+class Extremes(NamedTuple):
+    """Of the weights as they were given, before any decay."""
+
+    largest: Floats  # the 17 largest sizes, rising
+    heaviest_pair: Int32
+    negative_pair: Int32 | None
+
+
 class Snapshot:
     """Taking one only copies arrays. The matrix is built on first use, when ingest has already gone on."""
 
-    def __init__(self, generation: int, ends: Int32, weights: Floats, active: Flags, keys: Words) -> None:
+    def __init__(
+        self, generation: int, ends: Int32, weights: Floats, decay: Floats | float, active: Flags, keys: Words
+    ) -> None:
         self.generation = generation
         self.active = active
         self.keys = np.where(active, keys, np.uint64(0))
         self.nodes = int(np.count_nonzero(active))
-        self._edges: tuple[Int32, Floats] | sp.csr_array = ends, weights
+        self._edges = [(ends, weights, decay)]  # given up once the matrix is built
 
     @property
     def adjacency(self) -> sp.csr_array:
         """Rows × rows, with sorted indices. A row that holds no node is empty."""
-        if isinstance(self._edges, tuple):
-            ends, weights = self._edges
-            if not (held := ends[:, OUT] >= 0).all():
-                ends, weights = ends[held], weights[held]
-            self._edges = sp.csr_array((weights, (ends[:, OUT], ends[:, IN])), shape=(len(self.active),) * 2)
-        return self._edges
+        return self._built[0]
+
+    @property
+    def extremes(self) -> Extremes | None:
+        return self._built[1]
+
+    @cached_property
+    def _built(self) -> tuple[sp.csr_array, Extremes | None]:
+        ends, weights, decay = self._edges.pop()
+        held = slice(None) if ends.min(initial=0) >= 0 else ends[:, OUT] >= 0
+        ends, extremes = ends[held], _extremes(ends[held], weights[held])
+        weights *= decay
+        return sp.csr_array((weights[held], (ends[:, OUT], ends[:, IN])), shape=(len(self.active),) * 2), extremes
+
+
+def _extremes(ends: Int32, weights: Floats) -> Extremes | None:
+    if not len(weights) or weights.min() == weights.max() >= 0:
+        return None
+    sizes, kept = np.abs(weights), min(len(weights), _LARGEST)
+    negative = ends[weights.argmin()].copy() if weights.min() < 0 else None
+    return Extremes(np.sort(np.partition(sizes, -kept)[-kept:]), ends[sizes.argmax()].copy(), negative)

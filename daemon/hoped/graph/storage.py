@@ -8,8 +8,9 @@ from hoped.graph.graph import Graph
 from hoped.graph.ids import IdTable
 from hoped.graph.rules import GraphRules
 
-_CLOCK = np.dtype([("partition", "<i4"), ("edge", "<u8"), ("time", "<f8")])
-_ERASED = np.dtype([("key", "<u8"), ("record_time", "<f8")])
+_WITNESS = np.dtype([("event", "<u8"), ("time", "<f8")])
+_PARTITION = np.dtype([("partition", "<i4"), ("time", "<f8")])
+_ERASED = np.dtype([("key", "<u8"), ("erase", [("record_time", "<f8"), ("partition", "<i4")])])
 _CHUNK = 1 << 18
 
 
@@ -22,10 +23,10 @@ def graph_to_arrays(graph: Graph) -> dict[str, np.ndarray]:
         arrays[column] = getattr(store, column)[: store.used].copy()
     arrays["erased"] = np.fromiter(graph.erased.items(), _ERASED, len(graph.erased))
     if graph.clock:
-        latest = graph.clock.latest
-        arrays["clock"] = np.array([(part, *item) for part in latest for item in latest[part].items()], _CLOCK)
+        arrays["witnesses"] = np.fromiter(graph.clock.witnesses.items(), _WITNESS)
+        arrays["partition_times"] = np.fromiter(graph.clock.partitions.items(), _PARTITION)
     if graph.terms is not None:
-        arrays["terms"] = graph.terms.current(store)
+        arrays["terms"] = graph.terms.log.copy()
     return arrays
 
 
@@ -45,9 +46,9 @@ def graph_from_arrays(arrays: Mapping[str, np.ndarray], rules: GraphRules) -> Gr
         slots = store.change(arrays["ends"][old], np.ones(len(old), np.bool_), arrays["weight"][old], times).slots
         store.record_time[slots], store.partition[slots] = arrays["record_time"][old], arrays["partition"][old]
     if graph.clock:
-        for partition, edge, time in arrays["clock"].tolist():
-            graph.clock.latest.setdefault(partition, {})[edge] = time
+        graph.clock.witnesses = dict(arrays["witnesses"].tolist())
+        graph.clock.partitions = dict(arrays["partition_times"].tolist())
     if graph.terms is not None:
-        terms, new_slot = arrays["terms"], np.cumsum(held, dtype=np.int32) - 1
+        terms, new_slot = arrays["terms"][held[arrays["terms"]["slot"]]], np.cumsum(held, dtype=np.int32) - 1
         graph.terms.append(new_slot[terms["slot"]], terms["first"], terms["weight"], terms["time"])
     return graph

@@ -151,8 +151,7 @@ class EmbeddingFeed(Feed):
         return source, target
 
     def _known(self, rows: Rows) -> Flags:
-        assert self.engine.live
-        return self.engine.live.known(rows)
+        return self.engine.live.known(rows) if self.engine.live else np.zeros(len(rows), np.bool_)
 
     def _current(self, rows: Rows) -> tuple[Values, Tags]:
         return np.hstack(self.engine.table.read(rows)), np.full(len(rows), self.engine.state.epoch)

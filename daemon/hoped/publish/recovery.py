@@ -10,6 +10,7 @@ from hoped.errors import HopedError
 from hoped.publish.outbox import Outbox
 from hoped.publish.sink import IN_DOUBT
 from hoped.records import REFRESHES, REPRESENTATIVES, Message, RefreshRecord
+from hoped.refresh.state import BACKFILL
 
 log = logging.getLogger(__name__)
 
@@ -19,10 +20,10 @@ _WAY_ON = (
 )
 
 
-def read_back(engine: Engine, outbox: Outbox, batches: Iterable[list[Message]], resumed: bool) -> int:
+def read_back(engine: Engine, outbox: Outbox, batches: Iterable[list[Message]], resumed: bool) -> RefreshRecord | None:
     """Enter the output's records in the ledgers, and continue its versions and coordinates.
 
-    Returns the version of the last refresh record among them, or 0.
+    Returns the last refresh record among them.
     """
     state, feeds = engine.state, {feed.topic: feed for feed in outbox.feeds}
     newest: RefreshRecord | None = None
@@ -50,11 +51,9 @@ def read_back(engine: Engine, outbox: Outbox, batches: Iterable[list[Message]], 
         if top_version > state.version or outbox.embeddings.top_epoch:
             state.version, state.realign = max(state.version, top_version), True
             state.revision += 1
-        if newest and state.position is None:
-            state.must_reach = newest.offsets
     if count:
         log.info("read back %d output records; going on from version %d, epoch %d", count, state.version, state.epoch)
-    return newest.version if newest else 0
+    return newest
 
 
 def check_rebuild_is_whole(engine: Engine, outbox: Outbox, reaches_start: bool) -> None:
@@ -67,17 +66,22 @@ def check_rebuild_is_whole(engine: Engine, outbox: Outbox, reaches_start: bool) 
     log.warning("%s: the graph starts with the oldest that it has", problem)
 
 
-def check_rebuild_has_arrived(engine: Engine) -> None:
-    """Once caught up: an input that ends before the output's offsets is not the one that the output was made from."""
+def check_rebuild_has_arrived(engine: Engine, last: RefreshRecord) -> None:
+    """Once caught up: the graph must hold all that the output's last refresh held."""
     state = engine.state
-    short = [(part, offset) for part, offset in state.must_reach.items() if state.offsets.get(part, 0) < offset]
-    if short and not engine.settings.accept_gap:
-        part, offset = short[0]
-        raise HopedError(
-            f"the vectors on the output hold the input's partition {part} up to offset {offset}, but it ends at "
-            f"{state.offsets.get(part, 0)}: it is another input, or was created again. {_WAY_ON}"
-        )
-    state.must_reach = {}
+    problems = [
+        "a backfill, and no --backfill was given"
+        if name == BACKFILL
+        else f"another input, the topic with the id {name}"
+        for name in last.inputs
+        if name not in state.inputs
+    ] + [
+        f"the input's partition {part} up to offset {offset}, but it ends at {state.offsets.get(part, 0)}"
+        for part, offset in last.offsets.items()
+        if state.offsets.get(part, 0) < offset
+    ]
+    if problems and not engine.settings.accept_gap:
+        raise HopedError(f"there is no saved state, and the vectors on the output hold {problems[0]}. {_WAY_ON}")
 
 
 def _newer(newest: RefreshRecord | None, value: bytes | None) -> RefreshRecord | None:

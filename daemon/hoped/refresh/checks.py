@@ -1,9 +1,6 @@
-"""What a refresh measures about its input and its result."""
-
-from typing import NamedTuple
+"""What a refresh measures about its result."""
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from hoped.graph import Snapshot
@@ -13,27 +10,6 @@ from hoped_solver.movement import distance, norms, typical_norm
 
 _CHUNK = 1 << 13
 _SAMPLE = 2000
-_OUTLIERS = 16
-
-
-class Outlier(NamedTuple):
-    rows: NDArray[np.int64]  # source and target
-    weight: float
-    next_weight: float
-
-
-def weight_outlier(adjacency: sp.csr_array, gap: float) -> Outlier | None:
-    """The heaviest edge, if it is one of a few that outweigh all others by a factor of `gap`."""
-    sizes = np.abs(adjacency.data)
-    if len(sizes) <= 2 * _OUTLIERS or sizes.max() <= gap * sizes.min():
-        return None
-    top = np.sort(np.partition(sizes, -_OUTLIERS - 1)[-_OUTLIERS - 1 :])
-    steps = np.flatnonzero((top[:-1] > 0) & (top[1:] / gap > top[:-1]))
-    if not len(steps):
-        return None
-    at = int(sizes.argmax())
-    rows = np.array([np.searchsorted(adjacency.indptr, at, "right") - 1, adjacency.indices[at]], np.int64)
-    return Outlier(rows, float(adjacency.data[at]), float(top[steps[-1]]))
 
 
 def drift(old: Embedding, new: Embedding) -> float:

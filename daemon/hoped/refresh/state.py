@@ -6,10 +6,12 @@ from msgspec import Struct, field
 
 from hoped.records import RefreshRecord
 
+BACKFILL = "backfill"
+
 
 class EngineState(Struct, kw_only=True):
     position: dict[str, Any] | None = None  # in the input
-    backfill: str | None = None  # the name of the file that was loaded first
+    inputs: tuple[str, ...] = ()  # as in a refresh record
     events: int = 0
     rejected: int = 0
     refreshed_events: int = 0
@@ -18,12 +20,11 @@ class EngineState(Struct, kw_only=True):
     version: int = 0
     epoch: int = 1
     last_refresh: RefreshRecord | None = None
-    has_weight_outlier: bool = False
+    outlying_weight: float = 0  # one that a refresh has accepted
+    has_erased: bool = False
     slot_table: int = 0
     representatives: list[str | None] = field(default_factory=list)
-    # Set while the output is ahead of the saved embedding:
-    realign: bool = False  # the next refresh takes its coordinates from the output
-    must_reach: dict[str, int] = field(default_factory=dict)  # the input offsets that the output's vectors hold
+    realign: bool = False  # the output is ahead of the embedding, so the next refresh takes its coordinates
 
     @property
     def stale(self) -> bool:

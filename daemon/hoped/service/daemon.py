@@ -12,6 +12,7 @@ from hoped.errors import HopedError
 from hoped.ingest.source import Source
 from hoped.publish.recovery import check_rebuild_has_arrived, check_rebuild_is_whole
 from hoped.publish.sink import Sink
+from hoped.records import RefreshRecord
 from hoped.service.intake import Intake
 from hoped.service.publisher import Publisher
 from hoped.service.refresher import Refresher
@@ -28,17 +29,18 @@ _DRAINED_BY, _STOPPED_BY, _CLOSED_BY = 1.0, 2.0, 8.0
 class Daemon:
     def __init__(self, settings: Settings, source: Source, sink: Sink | None, folder: StateFolder) -> None:
         """Open the state. A refusal changes nothing."""
-        self.settings, self._source = settings, source
+        self.settings, self._source, self._folder = settings, source, folder
         folder.claim()
         self._checkpoint = folder.load()
+        self._saved_epoch = self._checkpoint.content.engine.epoch if self._checkpoint else None
         self.engine = engine = self._checkpoint.engine(settings) if self._checkpoint else Engine(settings)
         engine.metrics.checkpoints_damaged.set(folder.damaged)
         self.ingest = Worker("ingest", self._ingest, self._crash)
         self.publisher = Publisher(engine, sink, self._crash)
         engine.subscribers = self.publisher.outbox
         self.intake = Intake(engine, source, self.publisher.outbox, self.ingest)
-        self.refresher = Refresher(engine, self.intake, self._crash)
         self.saver = Saver(folder, engine, self.publisher, self._crash)
+        self.refresher = Refresher(engine, self.intake, self.saver, self._crash)
         self.workers = (
             self.ingest,
             self.publisher.worker,
@@ -47,7 +49,7 @@ class Daemon:
             self.saver.worker,
         )
         self.stopping = threading.Event()
-        self.started = False  # the input and the output are open, and the state is fit to be saved
+        self._may_save = False
         self._scheduler = BackgroundScheduler(timezone="UTC", job_defaults={"misfire_grace_time": None})
         self._error: BaseException | None = None
 
@@ -69,10 +71,15 @@ class Daemon:
 
     def _ingest(self) -> None:
         try:
-            self._open()
+            rebuilding = self._open()
+            # A rebuilt graph is saved only once it is known to be the one behind the output.
+            if not rebuilding:
+                self._start_saving()
             while not self.intake.caught_up:
                 self.intake.step()
-            check_rebuild_has_arrived(self.engine)
+            if rebuilding:
+                check_rebuild_has_arrived(self.engine, rebuilding)
+                self._start_saving()
             log.info("caught up with the input: %s events so far", f"{self.engine.state.events:,}")
             self._every(self.settings.refresh_every, self.refresher.worker)
             self.refresher.worker.wake()
@@ -82,26 +89,32 @@ class Daemon:
         finally:
             self._source.close()
 
-    def _open(self) -> None:
-        engine, state, resumed = self.engine, self.engine.state, self._checkpoint is not None
-        if resumed:
+    def _open(self) -> RefreshRecord | None:
+        """Returns the output's last refresh, if the graph behind it has to be built anew."""
+        engine, state = self.engine, self.engine.state
+        if self._checkpoint:
             log.info("resumed %s nodes and %s edges", f"{engine.graph.nodes:,}", f"{engine.graph.edges:,}")
         # The input comes first: a daemon that has to refuse it must not take the output from another.
         self.ingest.insist(lambda: self._source.open(state.position))
-        self.publisher.recover(self._checkpoint, self.ingest)
+        last = self.publisher.recover(self._checkpoint, self.ingest)
+        if (begun := self._folder.begun_version()) > state.version:
+            state.version, state.revision = begun, state.revision + 1
+        if self._checkpoint and not state.stale:
+            self.saver.count_as_saved()
         self._checkpoint = None
         if state.position is None:
             check_rebuild_is_whole(engine, self.publisher.outbox, self.ingest.insist(self._source.reaches_start))
-        if resumed and not state.stale:
-            self.saver.count_as_saved()
         if self.settings.backfill:
             self.intake.backfill(self.settings.backfill)
-        if state.position is None:
-            # The epoch, and any backfill, are on disk before the first vector goes out.
-            self.saver.save(self.ingest.beat)
-        self.started = True
         for worker in self.workers[1:]:
             worker.start()
+        return last if state.position is None else None
+
+    def _start_saving(self) -> None:
+        # A new epoch, or a backfill, is on disk before its first vector goes out.
+        if self.engine.state.epoch != self._saved_epoch or self.engine.state.position is None:
+            self.saver.save(self.ingest.beat)
+        self._may_save = True
         self._every(self.settings.checkpoint_every, self.saver.worker)
 
     def _every(self, seconds: float, worker: Worker) -> None:
@@ -122,7 +135,7 @@ class Daemon:
         if publisher_ended:
             closing.start()
         # After an unforeseen error the graph may hold half a batch; the last checkpoint is then the better one.
-        if self.started and isinstance(self._error, HopedError | None):
+        if self._may_save and isinstance(self._error, HopedError | None):
             self._save_last(asked_at + _CLOSED_BY)
         if publisher_ended:
             closing.join(max(0.0, asked_at + _CLOSED_BY - time.monotonic()))

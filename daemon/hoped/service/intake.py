@@ -1,4 +1,4 @@
-"""The one owner of the graph: it takes events from the source to the engine."""
+"""Takes events from the source to the engine."""
 
 import logging
 import time
@@ -12,12 +12,14 @@ from hoped.errors import HopedError
 from hoped.ingest.files import read_edges
 from hoped.ingest.source import Delivery, Source
 from hoped.publish.outbox import Outbox
+from hoped.refresh.state import BACKFILL
 from hoped.service.memory import MemoryGuard
 from hoped.service.worker import Worker
 
 log = logging.getLogger(__name__)
 
 IDLE_AFTER = 60.0  # a partition that is silent for so long no longer holds expiry back
+_BACKFILL_PARTITION = -1  # which is never waited for
 _POLL = 0.1
 _TIDY_EVERY = 2.0
 _LOG_REJECTIONS_EVERY = 5.0
@@ -30,10 +32,10 @@ class Intake:
         self.caught_up = False
         self.lag = 0
         self.objection: str | None = None  # why input is paused
-        self._heard_at: dict[int, float] = {}
         self._polled_at = time.monotonic()
+        known = engine.graph.clock.partitions if engine.graph.clock else {}
+        self._heard_at = {part: self._polled_at for part in known if part != _BACKFILL_PARTITION}
         self._tidied_at = self._logged_at = 0.0
-        self._events_at_expiry = engine.state.events
 
     def active_partitions(self) -> list[int]:
         """Those with unread events, or recent ones. Silence counts only while the input is being read."""
@@ -42,8 +44,8 @@ class Intake:
     def backfill(self, path: Path) -> None:
         """Load the file, unless the stored graph already starts with one."""
         state = self._engine.state
-        if state.backfill is not None:
-            log.info("the stored graph already holds the backfill %s, so none is loaded", state.backfill)
+        if BACKFILL in state.inputs:
+            log.info("the stored graph already holds a backfill, so %s is not loaded", path)
             return
         if state.events:
             raise HopedError(
@@ -55,9 +57,10 @@ class Intake:
             self._worker.beat()
             if objection := self.memory.objection(self._engine.graph):
                 raise HopedError(f"{path}: {objection}")
-            batch.partition[:] = -1  # a clock of its own, which is never waited for
+            batch.partition[:] = _BACKFILL_PARTITION
             self._engine.apply(batch, waiting=len(batch))
-        state.backfill = path.name
+            self._engine.tidy()
+        state.inputs += (BACKFILL,)
 
     def step(self) -> None:
         """Poll once, unless there is no room for the events or their rejections."""
@@ -71,7 +74,8 @@ class Intake:
             polled_at = time.time()
             self._accept(self._worker.insist(lambda: self._source.poll(_POLL)), polled_at)
         if time.monotonic() > self._tidied_at + _TIDY_EVERY:
-            self._tidy()
+            self._engine.tidy(self.active_partitions())
+            self._tidied_at = time.monotonic()
 
     def _accept(self, delivery: Delivery, polled_at: float) -> None:
         engine, events = self._engine, delivery.events
@@ -85,6 +89,8 @@ class Intake:
             if delivery.rejections:
                 self._reject(delivery)
             engine.state.position = dict(delivery.position)
+            if (topic_id := delivery.position.get("topic_id")) and topic_id not in engine.state.inputs:
+                engine.state.inputs += (topic_id,)
         self.lag = delivery.lag
         self.caught_up |= delivery.caught_up
 
@@ -104,14 +110,3 @@ class Intake:
             self._logged_at = time.monotonic()
             place, total = msgspec.json.encode(first.position).decode(), self._engine.state.rejected
             log.warning("rejected the record at %s: %s (%d rejected in all)", place, first.reason, total)
-
-    def _tidy(self) -> None:
-        """Keep memory level even when refreshes are rare, as in a long replay."""
-        engine = self._engine
-        with engine.lock:
-            if engine.state.events - self._events_at_expiry > engine.graph.edges // 4:
-                self._events_at_expiry = engine.state.events
-                engine.expire(self.active_partitions())
-            if engine.graph.rows > engine.graph.nodes:
-                engine.recycle(self._outbox.still_published())
-        self._tidied_at = time.monotonic()

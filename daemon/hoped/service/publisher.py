@@ -8,7 +8,7 @@ from hoped.engine import Engine
 from hoped.publish.outbox import Outbox
 from hoped.publish.recovery import read_back
 from hoped.publish.sink import Sink, SinkPosition
-from hoped.records import Message
+from hoped.records import Message, RefreshRecord
 from hoped.service.worker import Worker
 
 
@@ -21,10 +21,13 @@ class Publisher:
         self.outbox = Outbox(engine, self.worker.wake)
         self.position: SinkPosition | None = None  # of all that the outbox counts as acknowledged
 
-    def recover(self, checkpoint: Checkpoint | None, worker: Worker) -> None:
-        """Claim the output and learn what it holds. Runs on `worker`'s thread, before this one's is started."""
+    def recover(self, checkpoint: Checkpoint | None, worker: Worker) -> RefreshRecord | None:
+        """Claim the output and learn what it holds. Runs on `worker`'s thread, before this one's is started.
+
+        Returns the last refresh record that was read back.
+        """
         if (sink := self._sink) is None:
-            return
+            return None
         saved = checkpoint.content.output if checkpoint else None
 
         def batches() -> Iterator[list[Message]]:
@@ -34,11 +37,12 @@ class Publisher:
 
         if worker.insist(lambda: sink.open(saved.position if saved else None)) and checkpoint:
             checkpoint.restore_ledgers(self.outbox)
-        announced = worker.insist(lambda: read_back(self._engine, self.outbox, batches(), checkpoint is not None))
+        last = worker.insist(lambda: read_back(self._engine, self.outbox, batches(), checkpoint is not None))
         self.position = worker.insist(lambda: sink.write([]))
         if checkpoint:
             with self._engine.lock:
-                checkpoint.restore_unsent(self.outbox, announced)
+                checkpoint.restore_unsent(self.outbox, last.version if last else 0)
+        return last
 
     def close(self) -> None:
         if self._sink:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from hoped.engine import Engine
 from hoped.errors import HopedError
 from hoped.service.intake import Intake
+from hoped.service.saver import Saver
 from hoped.service.worker import StoppedError, Worker
 from hoped_solver import ClusterError, InputError
 
@@ -18,8 +19,8 @@ _SHORTEST_REST = 1.0
 class Refresher:
     """A failure keeps the last good result, is reported in `failed`, and is tried again at the next tick."""
 
-    def __init__(self, engine: Engine, intake: Intake, on_crash: Callable[[BaseException], None]) -> None:
-        self._engine, self._intake = engine, intake
+    def __init__(self, engine: Engine, intake: Intake, saver: Saver, on_crash: Callable[[BaseException], None]) -> None:
+        self._engine, self._intake, self._saver = engine, intake, saver
         self.worker = Worker("refreshing", self._refresh, on_crash)
         self.analyst = Worker("analysing", lambda: self._attempt("analysis", engine.analyse), on_crash)
         self.failed: dict[str, str] = {}  # by stage; the texts hold no node ids
@@ -35,6 +36,8 @@ class Refresher:
         started, engine = time.monotonic(), self._engine
         version = engine.state.version
         engine.expire(self._intake.active_partitions())
+        if engine.state.stale:
+            self._saver.folder.begin_version(version + 1)
         self._attempt("refresh", lambda: engine.refresh(lambda _step, _residual: self.worker.beat()))
         if engine.state.version != version and (record := engine.state.last_refresh):
             self._rested_at = time.monotonic() + max(_SHORTEST_REST, time.monotonic() - started)
@@ -44,6 +47,8 @@ class Refresher:
                 f"{record.seconds:.2f} s, error {record.approximation_error:.3f}, drift {record.drift:.1%}"
                 + ("" if record.converged else f", NOT converged (residual {record.residual:.1e})"),
             )
+            if not record.warm:  # new coordinates, which nothing on disk could continue
+                self._saver.worker.wake()
         self.analyst.wake()
 
     def _attempt(self, stage: str, work: Callable[[], object]) -> None:

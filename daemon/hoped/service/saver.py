@@ -17,10 +17,11 @@ class Saver:
     def __init__(
         self, folder: StateFolder, engine: Engine, publisher: Publisher, on_crash: Callable[[BaseException], None]
     ) -> None:
-        self._folder, self._engine, self._publisher = folder, engine, publisher
-        self.worker = Worker("checkpointing", lambda: self.save(self.worker.beat), on_crash)
+        self.folder, self._engine, self._publisher = folder, engine, publisher
+        self.worker = Worker("checkpointing", self._tick, on_crash)
         self.problem: str | None = None
         self._saved: object = None
+        self._saved_before: object = None
         self._unsaved_since: float | None = None
 
     @property
@@ -33,23 +34,28 @@ class Saver:
     def count_as_saved(self) -> None:
         self._saved = self._fingerprint()
 
-    def save(self, beat: Callable[[], None] = lambda: None) -> None:
-        """Write a checkpoint if anything has changed. A failure leaves the last one, and sets `problem`."""
+    def save(self, beat: Callable[[], None] = lambda: None, again: bool = False) -> None:
+        """Write a checkpoint if anything has changed, or `again`. A failure leaves the last one, and sets `problem`."""
         started, metrics = time.monotonic(), self._engine.metrics
         with self._engine.lock:
-            if (fingerprint := self._fingerprint()) == self._saved:
+            if (fingerprint := self._fingerprint()) == self._saved and not again:
                 return
             checkpoint = Checkpoint.capture(self._engine, self._publisher.outbox, self._publisher.position)
         try:
-            metrics.checkpoint_size.set(self._folder.save(checkpoint, beat))
+            metrics.checkpoint_size.set(self.folder.save(checkpoint, beat))
         except OSError as error:
-            self.problem = f"cannot write a checkpoint in {self._folder.path}: {error.strerror or error}"
+            self.problem = f"cannot write a checkpoint in {self.folder.path}: {error.strerror or error}"
             log.error("%s; the last good one is kept", self.problem)
             metrics.checkpoint_failures.inc()
         else:
-            self._saved, self._unsaved_since, self.problem = fingerprint, None, None
+            self._saved_before, self._saved = self._saved, fingerprint
+            self._unsaved_since = self.problem = None
             metrics.checkpoint_duration.set(time.monotonic() - started)
 
+    def _tick(self) -> None:
+        # On a quiet stream, the older checkpoint would keep an erased id for good.
+        self.save(self.worker.beat, again=self._engine.state.has_erased and self._saved_before != self._saved)
+
     def _fingerprint(self) -> object:
-        state = self._engine.state
-        return state.revision, state.version, state.slot_table, state.position, self._publisher.position
+        state, forgotten = self._engine.state, self._engine.graph.forgotten
+        return state.revision, state.version, state.slot_table, state.position, forgotten, self._publisher.position
