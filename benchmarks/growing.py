@@ -35,5 +35,8 @@ def timed(function, *args, **settings):
 
 def print_row(*cells):
     print(
-        "| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+        "| "
+        + " | ".join(f"{cell:.3f}" if isinstance(cell, float | np.floating) else str(cell) for cell in cells)
+        + " |",
+        flush=True,
     )
