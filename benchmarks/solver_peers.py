@@ -1,7 +1,7 @@
 """The solvers that hoped is timed against, and the independent check of everyone's residuals.
 
-Each peer is given β for nothing, works in float32, and has several settings from loose to tight. Only the first run that
-passes the check is timed.
+Each peer is given β for nothing, works in float32, and has several settings from loose to tight. Only the first
+run that passes the check is timed.
 """
 
 import contextlib
@@ -88,7 +88,7 @@ class Problem:
         return q / q_norms, p_norms / q_norms, p / p_norms
 
     def residuals(self, u, sigma, v):
-        """The largest of ‖S v − σu‖/σ and ‖Sᵀu − σv‖/σ with 0, 1, 2, … powers of N. The last entry is for the whole series."""
+        """The largest of ‖S v − σu‖/σ and ‖Sᵀu − σv‖/σ with 0, 1, 2, … powers of N, up to the whole series."""
         histories = []
         for x, y, ml, n in ((v, u, self.ml, self.n), (u, v, self.mlt, self.nt)):
             for columns in np.array_split(np.arange(len(sigma)), -(-len(sigma) // 16)):

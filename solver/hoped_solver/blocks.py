@@ -132,8 +132,8 @@ class Space(Protocol):
     def compute(
         self, total: Sum, *, over: Block | None = None, against: Sequence[Block] = (), own_gram: bool = False
     ) -> Block:
-        """Compute a sum. Its `gram` is [against…]ᵀ result, and then the upper triangle of resultᵀ result if `own_gram`.
+        """Compute a sum. Its `gram` is [against…]ᵀ result, then the upper triangle of resultᵀ result if `own_gram`.
 
-        The result may take the memory of `over`, a computed block of the same width that is not used again. It can be one
-        of the terms, but not the one under the sparse matrix.
+        The result may take the memory of `over`, a computed block of the same width that is not used again. That can
+        be one of the terms, but not the one under the sparse matrix.
         """

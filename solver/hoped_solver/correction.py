@@ -119,7 +119,7 @@ class _ConjugateGradients:
         return truncated_inverse(self._pair, self._half, self._pair.n_transposed)
 
     def turn(self) -> Array:
-        """Find the next direction and its step length. Return the columns whose direction has a σ² above their shift."""
+        """Find the next direction and step length. Return the columns whose direction has a σ² above their shift."""
         pair, ritz, compute = self._pair, self._ritz, self._pair.space.compute
         d, p, q = self._work or (None, None, None)
         self.going &= self.squares > self._negligible

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from hoped_solver.blocks import Array, Block, Sum
+from hoped_solver.holding import held
 from hoped_solver.pairs import Pair
 from hoped_solver.precision import PrecisionError
 
@@ -23,6 +24,8 @@ class Ritz:
     x: Block
     p: Block
     theta: Array
+    anchor: Array | None
+    """The previous embedding's wanted vectors, as combinations of x."""
     skew: float
     """How far rounding may have left u and v from orthonormal, which residuals do not show where σ repeats."""
 
@@ -31,17 +34,25 @@ class Ritz:
         return 1 / np.where(self.theta > 0, self.theta, np.inf)
 
 
-def extract(pair: Pair, basis: list[Block], width: int, dim: int) -> Ritz:
-    """The `width` largest Ritz triplets in the span of `basis`, which is emptied so that its memory can go."""
+def extract(pair: Pair, basis: list[Block], width: int, dim: int, anchor: Array | None, budget: float) -> Ritz:
+    """The `width` largest Ritz triplets in the span of `basis`, which is emptied so that its memory can go.
+
+    With an `anchor`, given in the first `width` columns of the basis, they are held near it at a residual of `budget`.
+    """
     pp, qq = _projected(pair, basis)
     epsilon = float(np.finfo(pair.space.dtype).eps)
     theta, coefficients = ritz_coefficients(pp, qq, basis[0].width, width, epsilon)
+    if anchor is not None:
+        anchor = coefficients.T @ (qq[:, :width] @ anchor)
+        if theta.all():
+            rotation, theta = held(theta, anchor, budget)
+            coefficients, anchor = coefficients @ rotation, rotation.T @ anchor
     x = pair.space.compute(_combination(basis, coefficients), over=basis[0] if basis[0].width == width else None)
     basis.clear()
     # Rounding in the projected matrices grows with the cancellation in a combination.
     squares = coefficients[:, : min(dim, np.count_nonzero(theta))] ** 2
     growth = np.maximum(qq.diagonal() @ squares, pp.diagonal() @ squares / theta[: squares.shape[1]])
-    return Ritz(x, pair.space.compute(pair.p(x)), theta, epsilon * float(growth.max(initial=0)))
+    return Ritz(x, pair.space.compute(pair.p(x)), theta, anchor, epsilon * float(growth.max(initial=0)))
 
 
 def _projected(pair: Pair, basis: list[Block]) -> tuple[Array, Array]:
@@ -50,10 +61,11 @@ def _projected(pair: Pair, basis: list[Block]) -> tuple[Array, Array]:
     ps: list[Block] = []
     for x in basis:
         ps.append(compute(pair.p(x), against=ps, own_gram=True))
-    qs: list[Block] = []
-    for x, p in zip(basis, ps, strict=True):
+    pp, qs = _assembled(ps), list[Block]()
+    for x in basis:
+        p = ps.pop(0)
         qs.append(compute(pair.q(x, p), over=p, against=qs, own_gram=True))
-    return _assembled(ps), _assembled(qs)
+    return pp, _assembled(qs)
 
 
 def ritz_coefficients(pp: Array, qq: Array, leading: int, width: int, epsilon: float) -> tuple[Array, Array]:

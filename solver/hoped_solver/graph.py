@@ -41,8 +41,9 @@ class Graph:
 
     def refuse_negative_weights(self, proximity: str) -> None:
         if self.signed:
+            edge = _describe(self.matrix, self.matrix.data < 0, self.unit)
             raise InputError(
-                f"{proximity} cannot take negative weights, and {_describe(self.matrix, self.matrix.data < 0, self.unit)}: "
+                f"{proximity} cannot take negative weights, and {edge}: "
                 "use Katz or common neighbours, or drop the negative edges"
             )
 

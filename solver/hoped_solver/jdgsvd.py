@@ -21,6 +21,9 @@ from hoped_solver.pairs import Pair
 from hoped_solver.precision import PrecisionError, fits_single_precision
 from hoped_solver.residuals import Residuals, residuals_of
 
+HOLDING_SHARE = 0.5
+"""The share of the tolerance that a warm start may spend on staying near the previous subspace."""
+HOLDING_STEPS = 3
 MOST_STEPS = 300
 PATIENCE = 10
 MOST_INNER_STEPS = 50
@@ -47,15 +50,20 @@ def search_width(dim: int) -> int:
     return padded(dim + max(12, dim // 6))
 
 
-def jdgsvd(pair: Pair, basis: list[Block], dim: int, tol: float, report: Callable[[int, float], None]) -> Solution:
+def jdgsvd(
+    pair: Pair, basis: list[Block], dim: int, tol: float, warm: bool, report: Callable[[int, float], None]
+) -> Solution:
     """Iterate from the span of `basis`, which is used up, until ‖S v − σu‖ ≤ tol σ for the first `dim` triplets.
 
-    In float32 it raises `PrecisionError` as soon as rounding is in the way.
+    If `warm`, the basis begins with the previous embedding's vectors. In float32 it raises `PrecisionError`
+    as soon as rounding is in the way.
     """
     width, watch, probing, step = search_width(dim), _StallWatch(tol, pair.space.dtype), False, 0
+    anchor = np.eye(width, dim) if warm else None
     while True:
         step += 1
-        ritz = extract(pair, basis, width, dim)
+        ritz = extract(pair, basis, width, dim, anchor, HOLDING_SHARE * tol)
+        anchor = ritz.anchor if step < HOLDING_STEPS else None
         residuals = residuals_of(pair, ritz, dim, tol)
         residual = max(float(residuals.errors[:dim].max()), ritz.skew)
         report(step, residual)

@@ -40,8 +40,8 @@ class LocalSpace:
 
     def sparse(self, matrix: Matrix) -> Sparse:
         indptr = matrix.indptr.astype(np.int64)
-        indices = np.require(matrix.indices, np.int32, "CW")
-        return Sparse(Csr(indptr, indices, np.require(matrix.data, self.dtype, "CW"), matrix.shape[1]))
+        indices = np.require(matrix.indices, np.int32, ["C", "W"])
+        return Sparse(Csr(indptr, indices, np.require(matrix.data, self.dtype, ["C", "W"]), matrix.shape[1]))
 
     def put(self, array: Array) -> Block:
         array = np.ascontiguousarray(array, self.dtype)
@@ -51,10 +51,13 @@ class LocalSpace:
         reused = block.data.home is not None
         return np.array(block.data.array[:, block.columns], np.float32, order="C", copy=reused or None)
 
-    def signs(self, width: int, seed: int, first_row: int = 0) -> Block:
+    def signs(self, width: int, seed: int, first_row: int = 0, row_step: int = 1) -> Block:
+        """`first_row` and `row_step` place this space's rows in a larger one."""
         stored = self._allocate(width)
         in_parallel(
-            lambda part: kernels.fill_signs(stored.array[part[0] : part[1]], first_row + part[0], seed),
+            lambda part: kernels.fill_signs(
+                stored.array[part[0] : part[1]], first_row + part[0] * row_step, row_step, seed
+            ),
             self._parts(self._no_matrix, width),
         )
         return Block(stored, slice(0, width))

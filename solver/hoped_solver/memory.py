@@ -1,4 +1,4 @@
-"""Memory for tall blocks. Touching a fresh page costs more than most of the passes over it, so narrow blocks are reused."""
+"""Memory for tall blocks. A fresh page costs more than most passes over it, so narrow blocks are reused."""
 
 from typing import Any
 

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
@@ -66,7 +66,8 @@ def hope(
     with one_blas_thread(), np.errstate(all="ignore"):
         beta = katz_beta(graph, proximity.beta, tol, reporter.heartbeat) if isinstance(proximity, Katz) else None
         for dtype in precisions(tol, previous.singular_values if previous else None):
-            with suppress(PrecisionError), _space(graph.nodes, dtype, reporter.heartbeat, cluster, previous) as space:
+            with suppress(PrecisionError):
+                space = _space(graph.nodes, dtype, reporter.heartbeat, cluster, previous)
                 pair = pair_for(proximity, beta, graph, space)
                 fields = _solve(pair, dim, tol, previous, reporter.step) if pair.row_sizes.any() else _zeros(graph, dim)
                 return Embedding(**fields, proximity=proximity, beta=beta, active=graph.active, resident=space.resident)
@@ -77,7 +78,7 @@ def _solve(
     pair: Pair, dim: int, tol: float, previous: Embedding | None, report: Callable[[int, float], None]
 ) -> dict[str, Any]:
     before = Previous(pair.space, previous) if previous and previous.singular_values[0] else None
-    solution = jdgsvd(pair, first_basis(pair, dim, before), dim, tol, report)
+    solution = jdgsvd(pair, first_basis(pair, dim, before), dim, tol, before is not None, report)
     outcome = {"converged": solution.status == Status.CONVERGED, "status": solution.status.value}
     return (
         vectors(pair, solution.ritz, dim, before) | outcome | {"residual": solution.residual, "steps": solution.steps}
@@ -94,14 +95,14 @@ def _zeros(graph: Graph, dim: int) -> dict[str, Any]:
 
 def _space(
     nodes: int, dtype: Any, heartbeat: Callable[[], None], cluster: str | None, previous: Embedding | None
-) -> AbstractContextManager[Space]:
+) -> Space:
     if cluster is None:
-        return nullcontext(LocalSpace(nodes, dtype, heartbeat))
+        return LocalSpace(nodes, dtype, heartbeat)
     try:
-        from hoped_solver.cluster.space import cluster_space
+        from hoped_solver.cluster.space import ClusterSpace
     except ModuleNotFoundError as error:
         raise ClusterError(f"a cluster needs Dask, and {error.name} is missing: pip install 'hoped[dask]'") from error
-    return cluster_space(cluster, nodes, dtype, heartbeat, previous.resident if previous else None)
+    return ClusterSpace(cluster, nodes, dtype, heartbeat, previous.resident if previous else None)
 
 
 def _check_settings(dim: int, proximity: Proximity, tol: float) -> None:
@@ -125,7 +126,7 @@ def _check_previous(previous: Embedding, graph: Graph, dim: int, proximity: Prox
         raise InputError(f"previous used {previous.proximity}, not {proximity}: leave it out to start new coordinates")
     if nodes > graph.nodes:
         raise InputError(
-            f"previous has {nodes} nodes and the graph only {graph.nodes}: keep an empty row for each node that has gone"
+            f"previous has {nodes} nodes and the graph only {graph.nodes}: keep an empty row for a node that has gone"
         )
 
 

@@ -84,7 +84,7 @@ def radius_reaching(matrix: Matrix, limit: float, heartbeat: Callable[[], None])
 
 
 def _within_components(matrix: Matrix) -> tuple[Matrix, np.ndarray]:
-    """The edges that lie on cycles, which alone decide the eigenvalues, and the strong component of each of their nodes."""
+    """The edges that lie on cycles, which alone decide the eigenvalues, and their nodes' strong components."""
     edges = matrix.astype(np.float64).tocoo()
     edges.eliminate_zeros()
     _, component = connected_components(edges, connection="strong")

@@ -41,8 +41,8 @@ def evaluate(
 ) -> None:
     """Carry out the table's rows, in order, on rows `first` to `last` of the blocks.
 
-    The terms take their factors from successive rows of `factors`. `sums` gains the result's squared column norms in its
-    first row, and then its product with each AGAINST block's transpose. For ITSELF only the upper triangle is set.
+    The terms take their factors from successive rows of `factors`. `sums` gains the result's squared column norms in
+    its first row, and then its product with each AGAINST block's transpose. For ITSELF only the upper triangle is set.
     `scratch` is from `scratch_for`.
     """
     width = factors.shape[1]
@@ -205,11 +205,13 @@ def _finish(tile: Any, rows: int, width: int, out: Any, stride: int, squares: An
 
 
 @kernel
-def fill_signs(out: Any, first_row: int, seed: int) -> None:
+def fill_signs(out: Any, first_row: int, row_step: int, seed: int) -> None:
     """Fill with ±1. An entry depends on its row, its column and the seed alone (the SplitMix64 hash)."""
     for row in range(out.shape[0]):
         for group in range(out.shape[1] // 16):
-            bits = np.uint64(((seed << 10) + group << 32) + first_row + row + 1) * np.uint64(0x9E3779B97F4A7C15)
+            bits = np.uint64(((seed << 10) + group << 32) + first_row + row * row_step + 1) * np.uint64(
+                0x9E3779B97F4A7C15
+            )
             bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
             bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
             for column in range(16):

@@ -4,14 +4,21 @@ numba's vectoriser keeps a row of sums in memory. Held in registers, the same lo
 LLVM maps these vectors to whatever the processor has.
 """
 
+from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import types
+from llvmlite import ir
+from numba import config, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic as untyped_intrinsic
+from numba.extending import models, register_model
 
-REGISTER_BITS = 512 if binding.get_host_cpu_features().get("avx512f") else 256
+intrinsic: Callable[[Any], Callable[..., Any]] = untyped_intrinsic
+
+REGISTER_BITS = (
+    512 if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES) else 256
+)
 
 
 class Register(types.Type):  # type: ignore[misc]

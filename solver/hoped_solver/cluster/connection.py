@@ -1,0 +1,138 @@
+"""Submits tasks to a Dask scheduler, and waits for them without ever waiting for a cluster that has gone."""
+
+import asyncio
+import concurrent.futures
+import itertools
+import time
+import uuid
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import dask.config
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.task_spec import DataNode, Task, TaskRef
+from distributed import Client
+
+from hoped_solver.errors import ClusterError
+
+SCHEDULER_TIMEOUT = 10.0
+WORKERS_TIMEOUT = 60.0
+POLL_SECONDS = 0.5
+
+_clients: dict[str, Any] = {}
+
+
+class Remote:
+    """A task's result. Dask frees it when this object goes."""
+
+    def __init__(self, key: tuple[str, int, int]) -> None:
+        self.key = key
+        self.future: Any = None
+
+    @property
+    def usable(self) -> bool:
+        return self.future is not None and self.future.status not in ("cancelled", "error")
+
+
+class Connection:
+    """Collects tasks, and submits them together when a result is needed. Shard i prefers worker i."""
+
+    def __init__(self, address: str, heartbeat: Callable[[], None]) -> None:
+        self._address, self._heartbeat = address, heartbeat
+        self._name, self._numbers = f"hoped-{uuid.uuid4().hex}", itertools.count()
+        self._tasks: dict[Any, Any] = {}
+        self._unsubmitted: weakref.WeakSet[Remote] = weakref.WeakSet()
+        self._workers_seen = time.monotonic()
+        self.client = self._connect()
+        while not (workers := self._live_workers()):
+            time.sleep(POLL_SECONDS)
+        self.workers = workers
+
+    def run(self, shard: int, function: Callable[..., Any], *arguments: Any) -> Remote:
+        return self._add(shard, lambda key: Task(key, function, *map(_argument, arguments)))
+
+    def send(self, shard: int, value: Any) -> Remote:
+        """The scheduler keeps a copy, from which it restores a lost worker's."""
+        return self._add(shard, lambda key: DataNode(key, value))
+
+    def fetch(self, remotes: Sequence[Remote]) -> list[Any]:
+        self._submit()
+        futures = [remote.future for remote in remotes]
+
+        async def gather() -> list[Any]:
+            values: list[Any] = await self.client.gather(futures, asynchronous=True)
+            return values
+
+        fetching = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
+        self._workers_seen = time.monotonic()
+        try:
+            while not concurrent.futures.wait([fetching], POLL_SECONDS).done:
+                self._live_workers()
+        finally:
+            fetching.cancel()
+        try:
+            return fetching.result()
+        except Exception as error:
+            self._live_workers()
+            raise ClusterError(
+                f"a task failed on the Dask cluster at {self._address} ({error!r}): "
+                "its workers need this version of hoped, and enough memory"
+            ) from error
+
+    def _add(self, shard: int, node: Callable[[Any], Any]) -> Remote:
+        remote = Remote((self._name, next(self._numbers), shard))
+        self._tasks[remote.key] = node(remote.key)
+        self._unsubmitted.add(remote)
+        return remote
+
+    def _submit(self) -> None:
+        if not (wanted := list(self._unsubmitted)):
+            return
+        workers = self.workers
+        placement = {"workers": lambda key: [workers[key[2] % len(workers)]], "allow_other_workers": True}
+        graph = HighLevelGraph({self._name: MaterializedLayer(self._tasks, placement)}, {self._name: set()})
+        try:
+            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+                futures = self.client.get(graph, [remote.key for remote in wanted], sync=False)
+        except Exception as error:
+            raise self._lost(error) from error
+        for remote, future in zip(wanted, futures, strict=True):
+            remote.future = future
+        self._tasks = {}
+        self._unsubmitted.clear()
+
+    def _connect(self) -> Any:
+        client = _clients.get(self._address)
+        if client is None or client.status != "running":
+            try:
+                client = Client(self._address, timeout=SCHEDULER_TIMEOUT, set_as_default=False)  # type: ignore[no-untyped-call]
+            except (OSError, ValueError) as error:
+                raise ClusterError(f"cannot reach a Dask scheduler at {self._address}: {error}") from error
+            _clients[self._address] = client
+        return client
+
+    def _live_workers(self) -> list[str]:
+        self._heartbeat()
+        try:
+            workers = sorted(self.client.nthreads(callback_timeout=SCHEDULER_TIMEOUT))
+        except Exception as error:
+            raise self._lost(error) from error
+        if workers:
+            self._workers_seen = time.monotonic()
+        elif time.monotonic() - self._workers_seen > WORKERS_TIMEOUT:
+            raise ClusterError(f"the Dask cluster at {self._address} has had no workers for {WORKERS_TIMEOUT:g} s")
+        return workers
+
+    def _lost(self, error: Exception) -> ClusterError:
+        _clients.pop(self._address, None)
+        with suppress(Exception):
+            self.client.close(timeout=1)
+        return ClusterError(f"lost the Dask scheduler at {self._address} ({error!r})")
+
+
+def _argument(value: Any) -> Any:
+    if isinstance(value, Remote):
+        return TaskRef(value.key) if value.future is None else value.future
+    return DataNode(None, value)

@@ -1,0 +1,67 @@
+"""The fused block kernel against NumPy, and the threads that run it."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hoped_solver import hope
+from hoped_solver.kernels.threads import in_parallel
+from hoped_solver.local import LocalSpace
+from tests.solver.dense_hope import random_graph
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(
+    nodes=st.integers(1, 100) | st.integers(3000, 5000),
+    width=st.sampled_from([16, 32, 48, 64, 80, 96, 176]),
+    other_width=st.integers(1, 40),
+    share_of_rows=st.floats(0, 1),
+    dtype=st.sampled_from([np.float32, np.float64]),
+)
+def test_a_sum_of_every_kind_of_term(nodes, width, other_width, share_of_rows, dtype):
+    rng, space = np.random.default_rng(nodes), LocalSpace(nodes, dtype)
+    a = sp.random_array((nodes, nodes), density=min(1, 4 / nodes), format="csr", rng=rng)
+    x, y, weights = rng.random((nodes, width + 16)), rng.random((nodes, width)), rng.random((nodes, 1))
+    short = rng.random((int(nodes * share_of_rows), other_width))
+    scales, small, z = rng.random(width), rng.random((other_width, width)), space.put(short)
+    own = space.compute(space.put(y))
+    total = own * scales + space.sparse(a) @ space.put(x)[16 : width + 16] - z @ small
+    result = space.compute(total.weighted(space.put(weights)), over=own, against=[z], own_gram=True)
+    whole = np.pad(short, ((0, nodes - len(short)), (0, 0)))
+    expected = weights * (y * scales + a @ x[:, 16:] - whole @ small)
+    tol = 100 * np.finfo(dtype).eps * 40
+    np.testing.assert_allclose(space.get(result), expected, atol=1e-4)
+    np.testing.assert_allclose(result.squares, (expected**2).sum(axis=0), rtol=tol, atol=tol)
+    np.testing.assert_allclose(result.gram[:other_width], whole.T @ expected, atol=tol * nodes)
+    np.testing.assert_allclose(np.triu(result.gram[other_width:]), np.triu(expected.T @ expected), atol=tol * nodes * 9)
+
+
+def test_sums_that_would_leave_their_arrays_are_refused():
+    space = LocalSpace(50, np.float32)
+    a, x, short = space.sparse(random_graph(50)), space.signs(16, 0), space.put(np.ones((10, 16)))
+    for total, over in [(a @ short, None), (a @ x, x), (x + space.signs(32, 0), None), (x[0:32], None), (x[0:5], None)]:
+        with pytest.raises(ValueError, match=r"sum|block|columns"):
+            space.compute(total, over=over)
+
+
+def test_random_signs_are_balanced_and_independent():
+    space = LocalSpace(20_000, np.float32)
+    signs = np.hstack([space.get(space.signs(32, seed)) for seed in range(2)] + [np.ones((20_000, 1))])
+    assert np.abs(signs.T @ signs / 20_000 - np.eye(65)).max() < 0.04
+
+
+def test_in_parallel_keeps_order_nests_and_raises():
+    assert in_parallel(lambda n: sum(in_parallel(abs, range(n))), range(20)) == [sum(range(n)) for n in range(20)]
+    with pytest.raises(ZeroDivisionError):
+        in_parallel(lambda n: 1 / n, [3, 2, 0, 1])
+
+
+def test_solves_on_several_threads_do_not_disturb_each_other():
+    graph = random_graph(8000)
+    with ThreadPoolExecutor(3) as pool:
+        first, *others = pool.map(lambda _: hope(graph, 16).source, range(3))
+    assert all(np.array_equal(first, other) for other in others)
