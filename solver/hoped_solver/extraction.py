@@ -10,6 +10,8 @@ from hoped_solver.holding import held
 from hoped_solver.pairs import Pair
 from hoped_solver.precision import PrecisionError
 
+DEPENDENT = 1e-6
+"""A direction is dropped if its squared sine to the others is below this, or near the rounding error."""
 ZERO = 1e-6
 """Singular values below this share of the largest count as zero."""
 
@@ -39,6 +41,8 @@ def extract(pair: Pair, basis: list[Block], width: int, dim: int, anchor: Array 
 
     With an `anchor`, given in the first `width` columns of the basis, they are held near it at a residual of `budget`.
     """
+    if pair.space.dtype == np.float64 and len(basis) > 1:
+        _orthogonalize(pair, basis)
     pp, qq = _projected(pair, basis)
     epsilon = float(np.finfo(pair.space.dtype).eps)
     theta, coefficients = ritz_coefficients(pp, qq, basis[0].width, width, epsilon)
@@ -53,6 +57,21 @@ def extract(pair: Pair, basis: list[Block], width: int, dim: int, anchor: Array 
     squares = coefficients[:, : min(dim, np.count_nonzero(theta))] ** 2
     growth = np.maximum(qq.diagonal() @ squares, pp.diagonal() @ squares / theta[: squares.shape[1]])
     return Ritz(x, pair.space.compute(pair.p(x)), theta, anchor, epsilon * float(growth.max(initial=0)))
+
+
+def _orthogonalize(pair: Pair, basis: list[Block]) -> None:
+    """Take the first block's directions out of the others.
+
+    Where θ spans many orders of magnitude, leaving that to the projected matrices would cancel away the small values.
+    """
+    compute, x = pair.space.compute, basis[0]
+    p = compute(pair.p(x))
+    q = compute(pair.q(x, p), over=p, own_gram=True)
+    inverse_root = _orthonormalizer(_assembled([q]), x.width, DEPENDENT)
+    for i, t in enumerate(basis[1:], 1):
+        p = compute(pair.p(t))
+        overlap = compute(pair.q(t, p), over=p, against=[q]).gram
+        basis[i] = compute(t - x @ (inverse_root @ (inverse_root.T @ overlap)), over=t)
 
 
 def _projected(pair: Pair, basis: list[Block]) -> tuple[Array, Array]:
@@ -72,8 +91,12 @@ def ritz_coefficients(pp: Array, qq: Array, leading: int, width: int, epsilon: f
     """The `width` largest θ of pp c = θ qq c, and their c. Of dependent directions, the `leading` ones are kept."""
     if not (np.isfinite(pp).all() and np.isfinite(qq).all()):
         raise PrecisionError
-    basis = _orthonormalizer(qq, leading, max(300 * epsilon, 1e-11))
-    values, vectors = np.linalg.eigh(basis.T @ pp @ basis)
+    basis = _orthonormalizer(qq, leading, max(300 * epsilon, DEPENDENT))
+    reduced = basis.T @ pp @ basis
+    # LAPACK keeps small eigenvalues accurate if the large entries come first.
+    order = np.argsort(-reduced.diagonal())
+    basis = basis[:, order]
+    values, vectors = np.linalg.eigh(reduced[order][:, order])
     values, vectors = values[::-1][:width], vectors[:, ::-1][:, :width]
     rank = int((values > ZERO**2 * values.max(initial=0)).sum())
     theta, coefficients = np.zeros(width), np.zeros((len(qq), width))

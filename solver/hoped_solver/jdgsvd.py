@@ -71,7 +71,7 @@ def jdgsvd(
         stalled = watch.stalled(ritz.theta[:dim], residual, settled)
         settled |= stalled and residual <= tol
         missed = None
-        if probing or settled:
+        if probing or settled or not ritz.theta[dim - 1]:
             missed = missed_directions(pair, ritz, _probe_shift(ritz.theta, dim, tol), seed=step)
             probing = missed is not None
         if settled and not probing:

@@ -1,5 +1,6 @@
 """Tall blocks in this process's memory, computed by the fused kernel on several threads."""
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -11,9 +12,10 @@ from hoped_solver.kernels import blocks as kernels
 from hoped_solver.kernels.threads import in_parallel, thread_count
 from hoped_solver.memory import Allocator, Stored
 
-# In numbers touched. Less is not worth waking a thread for, and more would leave threads waiting for the slowest.
-SMALLEST_PART = 100_000
-LARGEST_PART = 20_000_000
+# Work is counted in cache lines touched. Less is not worth waking a thread for, and more would leave threads waiting
+# for the slowest.
+SMALLEST_PART = 50_000
+LARGEST_PART = 5_000_000
 
 
 class Csr(NamedTuple):
@@ -36,7 +38,7 @@ class LocalSpace:
         self._heartbeat = heartbeat
         self._allocate = Allocator(nodes, self.dtype, reuse).block
         self._no_matrix = Csr(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, dtype), 0)
-        self._bounds: dict[tuple[int, int], list[tuple[int, int]]] = {}
+        self._bounds: dict[tuple[int, int, int], list[tuple[int, int]]] = {}
 
     def sparse(self, matrix: Matrix) -> Sparse:
         indptr = matrix.indptr.astype(np.int64)
@@ -58,7 +60,7 @@ class LocalSpace:
             lambda part: kernels.fill_signs(
                 stored.array[part[0] : part[1]], first_row + part[0] * row_step, row_step, seed
             ),
-            self._parts(self._no_matrix, width),
+            self._parts(self._no_matrix, width, 3),
         )
         return Block(stored, slice(0, width))
 
@@ -76,8 +78,9 @@ class LocalSpace:
         table.append(self._entry(kernels.RESULT, result))
         table += [self._entry(kernels.AGAINST, block) for block in against]
         table += [self._entry(kernels.ITSELF, result)] if own_gram else []
-        entries, parts = np.array(table, np.int64), self._parts(csr, width)
+        entries = np.array(table, np.int64)
         shape = (1 + sum(block.width for block in against) + own_gram * width, width)
+        parts = self._parts(csr, width, len(table) + (len(factors) + shape[0]) // 8)
 
         def run(part: tuple[int, int]) -> Array:
             sums = np.zeros(shape)
@@ -127,13 +130,17 @@ class LocalSpace:
             raise ValueError("the block does not belong to this space")
         return role, address + block.columns.start * array.itemsize, stride, rows, block.width
 
-    def _parts(self, csr: Csr, width: int) -> list[tuple[int, int]]:
-        """Ranges of rows with about equal work."""
-        key = (id(csr), width)
+    def _parts(self, csr: Csr, width: int, row_work: int) -> list[tuple[int, int]]:
+        """Ranges of rows with about equal work. For each panel, a row takes `row_work` and an edge takes 1."""
+        key = (id(csr), width, row_work)
         if key not in self._bounds:
-            work = 8 * np.arange(self.nodes + 1) + csr.indptr
-            size, threads = int(work[-1]) * width // 4, thread_count()
+
+            def work_before(row: int) -> int:
+                return row_work * row + int(csr.indptr[min(row, len(csr.indptr) - 1)])
+
+            work, threads = work_before(self.nodes), thread_count()
+            size = work * width // PANEL
             count = max(1, min(size // SMALLEST_PART, threads * (1 + size // (threads * LARGEST_PART))))
-            cuts = np.searchsorted(work, work[-1] * np.arange(1, count) // count).tolist()
+            cuts = [bisect(range(self.nodes), work * i // count, key=work_before) for i in range(1, count)]
             self._bounds[key] = list(pairwise([0, *cuts, self.nodes]))
         return self._bounds[key]

@@ -38,7 +38,7 @@ def katz_beta(graph: Graph, beta: float | None, tol: float, heartbeat: Callable[
 
 
 def spectral_norm(matrix: Matrix, signed: bool, tol: float, heartbeat: Callable[[], None]) -> float:
-    """‖A‖₂ by Lanczos on AᵀA, until the relative residual is below `tol`. The norm's own error is about its square.
+    """‖A‖₂ by Lanczos on AᵀA, until the relative residual is well below `tol`.
 
     It starts from the graph alone: a vector kept from an earlier graph would miss a new component.
     """
@@ -57,8 +57,8 @@ def spectral_norm(matrix: Matrix, signed: bool, tol: float, heartbeat: Callable[
         before -= diagonal[-1] * x
         length = float(np.sqrt(before @ before))
         top, last_entry = _top_eigenpair(diagonal, beside)
-        # A small new component hardly shows in the first steps.
-        if length * abs(last_entry) <= top * (tol if step >= 4 else 1e-12):
+        # A small new component hardly shows at first. A slow start means a flat top, where the choice matters little.
+        if length * abs(last_entry) <= top * (1e-12 if step < 4 else tol / 100 if step < 40 else tol / 3):
             break
         beside.append(length)
         before /= length
