@@ -9,6 +9,7 @@ import importlib.util
 import math
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import scipy.sparse as sp
@@ -89,16 +90,21 @@ class Problem:
 
     def residuals(self, u, sigma, v):
         """The largest of ‖S v − σu‖/σ and ‖Sᵀu − σv‖/σ with 0, 1, 2, … powers of N, up to the whole series."""
-        histories = []
-        for x, y, ml, n in ((v, u, self.ml, self.n), (u, v, self.mlt, self.nt)):
-            for columns in np.array_split(np.arange(len(sigma)), -(-len(sigma) // 16)):
-                term = ml(np.ascontiguousarray(x[:, columns], self.dtype)) / sigma[columns].astype(self.dtype)
-                rest = term - y[:, columns]
-                histories.append([_longest(rest)])
-                while n is not None and _longest(term) > 1e-5:
-                    term = n @ term
-                    rest += term
-                    histories[-1].append(_longest(rest))
+
+        def history(x, y, ml, n, columns):
+            term = ml(np.ascontiguousarray(x[:, columns], self.dtype)) / sigma[columns].astype(self.dtype)
+            rest = term - y[:, columns]
+            lengths = [_longest(rest)]
+            while n is not None and _longest(term) > 1e-5:
+                term = n @ term
+                rest += term
+                lengths.append(_longest(rest))
+            return lengths
+
+        sides = ((v, u, self.ml, self.n), (u, v, self.mlt, self.nt))
+        parts = [(*side, slice(first, first + 16)) for side in sides for first in range(0, len(sigma), 16)]
+        with ThreadPoolExecutor(2) as pool:
+            histories = list(pool.map(lambda part: history(*part), parts))
         return [max(h[min(terms, len(h) - 1)] for h in histories) for terms in range(max(map(len, histories)))]
 
 

@@ -4,13 +4,15 @@
 on a cluster.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
+
+from hoped_solver.kernels.threads import Part, Result
 
 Array = NDArray[Any]
 Matrix: TypeAlias = "sp.csr_array[Any, tuple[int, int]]"
@@ -125,6 +127,9 @@ class Space(Protocol):
 
     def get(self, block: Block) -> Array:
         """The block as a C-contiguous float32 array."""
+
+    def each(self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+        """Do independent tasks on blocks, side by side where that is faster."""
 
     def signs(self, width: int, seed: int) -> Block:
         """Random ±1, the same in every kind of space."""

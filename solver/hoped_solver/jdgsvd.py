@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from hoped_solver.blocks import Array, Block, padded, panels
-from hoped_solver.correction import correction, missed_directions
+from hoped_solver.correction import Correction, correction, missed_directions
 from hoped_solver.extraction import ZERO, Ritz, extract
 from hoped_solver.pairs import Pair
 from hoped_solver.precision import PrecisionError, fits_single_precision
@@ -94,16 +94,24 @@ def _next_basis(pair: Pair, ritz: Ritz, residuals: Residuals, dim: int, step: in
     goals = 0.6 * residuals.allowed * np.clip(estimates / np.maximum(residuals.errors, 1e-300), 0.01, 1)
     goals = np.maximum(goals, estimates * min(0.1, 0.2 * worst))
     steps = min(step + (8 if worst < NEAR else 3), MOST_INNER_STEPS)
-    groups, corrections = panels(len(theta)), []
-    for columns in groups:
-        r, needed = residuals.blocks.pop(0), residuals.unconverged[columns].any()
-        corrections.append(correction(pair, ritz, r, shifts[columns], goals[columns], steps) if needed else None)
-    if not (trusted and worst < NEAR and theta.all() and all(c.solved for c in corrections if c)):
-        return [ritz.x, *(c.t for c in corrections if c)]
-    return [
-        pair.space.compute(ritz.x[columns] + c.t, over=c.t) if c else pair.space.compute(ritz.x[columns])
-        for columns, c in zip(groups, corrections, strict=True)
-    ]
+    groups = panels(len(theta))
+
+    def correct(panel: int) -> Correction:
+        return correction(pair, ritz, residuals.blocks.pop(panel), shifts[groups[panel]], goals[groups[panel]], steps)
+
+    # The last wanted panels take the most steps, so they start first.
+    needed = [panel for panel, columns in enumerate(groups) if residuals.unconverged[columns].any()]
+    needed.sort(key=lambda panel: abs(groups[panel].stop - dim))
+    corrections = dict(zip(needed, pair.space.each(correct, needed), strict=True))
+    residuals.blocks.clear()
+    if not (trusted and worst < NEAR and theta.all() and all(c.solved for c in corrections.values())):
+        return [ritz.x, *(c.t for c in corrections.values())]
+
+    def corrected(panel: int) -> Block:
+        x, c = ritz.x[groups[panel]], corrections.get(panel)
+        return pair.space.compute(x + c.t, over=c.t) if c else pair.space.compute(x)
+
+    return pair.space.each(corrected, range(len(groups)))
 
 
 def _probe_shift(theta: Array, dim: int, tol: float) -> float:

@@ -9,13 +9,14 @@ import numpy as np
 
 from hoped_solver.blocks import PANEL, Array, Block, Matrix, Sparse, Sum
 from hoped_solver.kernels import blocks as kernels
-from hoped_solver.kernels.threads import in_parallel, thread_count
+from hoped_solver.kernels.threads import Part, Result, in_parallel, thread_count
 from hoped_solver.memory import Allocator, Stored
 
 # Work is counted in cache lines touched. Less is not worth waking a thread for, and more would leave threads waiting
 # for the slowest.
 SMALLEST_PART = 50_000
 LARGEST_PART = 5_000_000
+SMALL_GRAPH = 50_000
 
 
 class Csr(NamedTuple):
@@ -35,10 +36,10 @@ class LocalSpace:
     ) -> None:
         self.nodes = nodes
         self.dtype = np.dtype(dtype)
-        self._heartbeat = heartbeat
+        self._heartbeat, self._threads = heartbeat, thread_count()
         self._allocate = Allocator(nodes, self.dtype, reuse).block
         self._no_matrix = Csr(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, dtype), 0)
-        self._bounds: dict[tuple[int, int, int], list[tuple[int, int]]] = {}
+        self._bounds: dict[tuple[int, ...], list[tuple[int, int]]] = {}
 
     def sparse(self, matrix: Matrix) -> Sparse:
         indptr = matrix.indptr.astype(np.int64)
@@ -52,6 +53,17 @@ class LocalSpace:
     def get(self, block: Block) -> Array:
         reused = block.data.home is not None
         return np.array(block.data.array[:, block.columns], np.float32, order="C", copy=reused or None)
+
+    def each(self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+        # On a small graph, a pass takes little longer than the Python around it. Threads with tasks of their own
+        # overlap the two, where threads that share each pass would wait.
+        if self.nodes > SMALL_GRAPH or len(parts) < 2:
+            return [work(part) for part in parts]
+        self._threads = 1
+        try:
+            return in_parallel(work, parts)
+        finally:
+            self._threads = thread_count()
 
     def signs(self, width: int, seed: int, first_row: int = 0, row_step: int = 1) -> Block:
         """`first_row` and `row_step` place this space's rows in a larger one."""
@@ -132,13 +144,13 @@ class LocalSpace:
 
     def _parts(self, csr: Csr, width: int, row_work: int) -> list[tuple[int, int]]:
         """Ranges of rows with about equal work. For each panel, a row takes `row_work` and an edge takes 1."""
-        key = (id(csr), width, row_work)
+        key = (id(csr), width, row_work, self._threads)
         if key not in self._bounds:
 
             def work_before(row: int) -> int:
                 return row_work * row + int(csr.indptr[min(row, len(csr.indptr) - 1)])
 
-            work, threads = work_before(self.nodes), thread_count()
+            work, threads = work_before(self.nodes), self._threads
             size = work * width // PANEL
             count = max(1, min(size // SMALLEST_PART, threads * (1 + size // (threads * LARGEST_PART))))
             cuts = [bisect(range(self.nodes), work * i // count, key=work_before) for i in range(1, count)]

@@ -18,8 +18,8 @@ MOST_SERIES_TERMS = 20_000
 
 @dataclass
 class Residuals:
-    blocks: list[Block]
-    """r/θ, a panel in each."""
+    blocks: dict[int, Block]
+    """r/θ, by panel."""
     estimates: Array
     """Their norms as the preconditioner measures them."""
     errors: Array
@@ -33,11 +33,14 @@ class Residuals:
 
 def residuals_of(pair: Pair, ritz: Ritz, dim: int, tol: float) -> Residuals:
     compute, groups, inverse = pair.space.compute, panels(ritz.x.width), ritz.inverse_theta
-    blocks = []
-    for columns in groups:
+
+    def residual(columns: slice) -> tuple[Block, Array]:
         q = compute(pair.q(ritz.x[columns], ritz.p[columns]))
-        blocks.append(compute(pair.difference(ritz.p[columns] * inverse[columns], q), over=q))
-    estimates = np.sqrt(np.concatenate([truncated_inverse(pair, r, pair.n).squares for r in blocks]))
+        r = compute(pair.difference(ritz.p[columns] * inverse[columns], q), over=q)
+        return r, truncated_inverse(pair, r, pair.n).squares
+
+    blocks, squares = zip(*pair.space.each(residual, groups), strict=True)
+    estimates = np.sqrt(np.concatenate(squares))
     if not np.isfinite(estimates).all():
         raise PrecisionError
     errors = estimates.copy()
@@ -46,7 +49,7 @@ def residuals_of(pair: Pair, ritz: Ritz, dim: int, tol: float) -> Residuals:
         for columns, r in zip(groups, blocks, strict=True):
             if wanted := len(errors[:dim][columns]):
                 errors[:dim][columns] = _error_bounds(pair, r, wanted, growth, tol)
-    return Residuals(blocks, estimates, errors, _allowed_errors(ritz, dim, tol))
+    return Residuals(dict(enumerate(blocks)), estimates, errors, _allowed_errors(ritz, dim, tol))
 
 
 def _allowed_errors(ritz: Ritz, dim: int, tol: float) -> Array:

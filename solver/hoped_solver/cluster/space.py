@@ -14,6 +14,7 @@ import xxhash
 from hoped_solver.blocks import Array, Block, Matrix, Sparse, Sum, Term
 from hoped_solver.cluster import tasks
 from hoped_solver.cluster.connection import Connection, Remote
+from hoped_solver.kernels.threads import Part, Result
 
 MOST_GENERATIONS = 4
 """Dask restores a lost shard by repeating its history. So vectors are sent afresh after this many solves."""
@@ -94,6 +95,9 @@ class ClusterSpace:
             array[i :: self._count] = self._connection.fetch([shard])[0][0]
         self.resident.exported.append((array, shards))
         return array
+
+    def each(self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+        return [work(part) for part in parts]
 
     def signs(self, width: int, seed: int) -> Block:
         run = self._connection.run
