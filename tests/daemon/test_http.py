@@ -12,11 +12,15 @@ import scipy.sparse as sp
 from fastapi import HTTPException
 
 from hoped.errors import HopedError
+from hoped.serve import queries
 from hoped.serve.access import Access, Address
 from hoped.serve.api import MAX_BODY_BYTES
 from hoped.serve.app import QUERY_THREADS
 from hoped.serve.server import HttpServer
 from hoped.settings import Settings
+from hoped.synthetic import social_graph
+from hoped_solver import hope
+from tests.support.graphs import adjacency
 from tests.support.views import ArrayView, serving
 
 ODD_IDS = [
@@ -132,6 +136,15 @@ def test_a_zero_vector_gets_a_plain_answer(client, route):
     response = client.get(f"/v1/nodes/zero/{route}")
     assert results(response) == []
     assert "zero" in response.json()["message"]
+
+
+def test_the_solvers_noise_on_a_detached_edge_counts_as_zero():
+    pairs = np.vstack([social_graph(1000, 10_000).pairs, [[1000, 1001], [1002, 0]]])
+    embedding = hope(adjacency(pairs), 8)
+    view = ArrayView(list(map(str, range(1003))), embedding.source, embedding.target)
+    view.state.singular_values = embedding.singular_values.tolist()
+    for query in (queries.recommend, queries.similar):
+        assert [len(query(view, node, 5).results) for node in ("1000", "1001", "1002")] == [0, 0, 5]
 
 
 def test_scores(client):

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
+from hoped.serve.queries import noise_floor
 from hoped.serve.view import Nodes
 from hoped.vectors import Matrix, Rows, VectorTable
 
@@ -78,6 +79,7 @@ class Mapper:
         view, table = self._view, self._view.vectors()
         occupied = view.occupied()
         norms = np.hypot(*table.norms(len(occupied))) * occupied
+        norms[norms <= noise_floor(view.status())] = 0
         rows = _sample(norms)
         held = {row: node for row, node in zip(rows.tolist(), view.ids(rows), strict=True) if node is not None}
         rows = np.array(list(held), np.int64)

@@ -1,8 +1,10 @@
 """Questions about the nodes of a view, shared by the HTTP API and the Subscriber."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hoped.errors import HopedError
 from hoped.records import as_decimals
@@ -17,7 +19,7 @@ from hoped.serve.answers import (
     Scores,
     Share,
 )
-from hoped.serve.view import BATCH, Nodes
+from hoped.serve.view import BATCH, Nodes, Status
 from hoped.vectors import Ranking, Side, VectorTable
 
 _DESCRIBED_BY = 10
@@ -67,7 +69,7 @@ def recommend(view: Nodes, node: str, k: int, exclude: Iterable[NodeId] = ()) ->
         id=node, results=[], known_edges_excluded=known is not None, version=status.version, epoch=status.epoch
     )
     source = table.read([row])[0][0]
-    if not source.any():
+    if _length(source) <= noise_floor(status):
         answer.message = f"This node's source vector is zero, so nothing can be recommended: {_WHY_ZERO}."
         return answer
     names = list(map(str, exclude))
@@ -86,7 +88,7 @@ def similar(view: Nodes, node: str, k: int, side: Side = "both") -> Matches:
     row, status, table = row_of(view, node), view.status(), view.vectors()
     (source,), (target,) = table.read([row])
     answer = Matches(id=node, results=[], version=status.version, epoch=status.epoch)
-    if np.any({"source": source, "target": target, "both": (source, target)}[side]):
+    if _length({"source": source, "target": target, "both": (source, target)}[side]) > noise_floor(status):
         answer.results = _matches(view, table.most_similar(source, target, k, [row], side))
     else:
         vectors = "vectors are" if side == "both" else f"{side} vector is"
@@ -128,6 +130,11 @@ def most_ambiguous(view: Nodes, k: int) -> list[AmbiguousNode]:
     ]
 
 
+def noise_floor(status: Status) -> float:
+    """A vector this short counts as zero: where the true one is zero, the solver leaves up to about half of this."""
+    return 2e-5 * math.sqrt(min(filter(None, status.singular_values), default=0))
+
+
 def row_of(view: Nodes, node: str) -> int:
     if (row := view.row(node)) is None:
         raise UnknownNodeError(node)
@@ -142,6 +149,10 @@ def _with_zero_targets(view: Nodes, table: VectorTable, ranking: Ranking, k: int
     rows, values = np.concatenate((ranking.rows, zero)), np.concatenate((ranking.scores, np.zeros(len(zero))))
     best = np.argsort(-values, kind="stable")[:k]
     return Ranking(rows[best], values[best])
+
+
+def _length(vectors: ArrayLike) -> float:
+    return float(np.linalg.norm(np.asarray(vectors, np.float64)))
 
 
 def _matches(view: Nodes, ranking: Ranking) -> list[Match]:
