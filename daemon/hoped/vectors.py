@@ -73,7 +73,7 @@ class VectorTable:
         fresh = slots == 0
         used = self._used + int(np.count_nonzero(fresh))
         slots[fresh] = np.arange(self._used, used)
-        stores = [grown(store, used) for store in (self._row_of, self._overlay, self._overlay_norms)]
+        stores = [grown(store, used, 4) for store in (self._row_of, self._overlay, self._overlay_norms)]
         with self._lock:
             self._slot_of, self._used = slot_of, used
             self._row_of, self._overlay, self._overlay_norms = stores
@@ -210,11 +210,11 @@ class _Best:
         return Ranking(self._rows, self._scores.astype(np.float64) * scale)
 
 
-def grown(array: NDArray[Any], length: int) -> NDArray[Any]:
-    """`array` if it has `length` rows, else a copy of at least twice the length, padded with zeros."""
+def grown(array: NDArray[Any], length: int, factor: int = 2) -> NDArray[Any]:
+    """`array` if it has `length` rows, else a copy that is at least `factor` times as long, padded with zeros."""
     if length <= len(array):
         return array
-    larger = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    larger = np.zeros((max(length, factor * len(array)), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
 

@@ -25,6 +25,8 @@ class VectorStore:
         rows = self.table.written
         self._rows = max(self._rows, int(rows.max()) + 1)
         self._base = [grown(half, self._rows) for half in self._base]
-        for half, vectors in zip(self._base, self.table.read(rows), strict=True):
-            half[rows] = vectors
+        # In slices, since faulting in fresh pages for one large copy would hold up the next records.
+        for part in np.array_split(rows, len(rows) // 2048 + 1):
+            for half, vectors in zip(self._base, self.table.read(part), strict=True):
+                half[part] = vectors
         self.table = VectorTable(*(half[: self._rows] for half in self._base))
