@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hoped.events import ERASE, EventBatch
 from hoped.graph import Changes, Graph, GraphRules, Snapshot
+from hoped.graph.edges import Blanks
 from hoped.graph.ids import Rows
 from hoped.metrics import Metrics
 from hoped.proximity import proximity_of
@@ -144,7 +145,10 @@ class Engine:
             self.refresh_wanted = False
             if not self.state.stale and (self.live is not None or self.embedding is None):
                 return False
-            run = self._begin()
+        blanks = self.graph.store.blanks("ends", "weight")
+        with self.lock:
+            run = self._begin(blanks)
+        del blanks  # the snapshot gives them up once it has its matrix
         try:
             with self.metrics.stage_duration.labels("snapshot").time():
                 edges = run.snapshot.adjacency.nnz
@@ -202,8 +206,8 @@ class Engine:
         # With no vectors, or only zeros, a fold-in has nothing to work from.
         return self._run is None and (self.live is None or self.live.outgrown or not self.live.typical_norm)
 
-    def _begin(self) -> _Run:
-        started, snapshot, state = time.monotonic(), self.graph.snapshot(), self.state
+    def _begin(self, blanks: Blanks) -> _Run:
+        started, snapshot, state = time.monotonic(), self.graph.snapshot(blanks), self.state
         sample = ProvisionalSample(self.table, snapshot)
         self._run = _Run(snapshot, state.events, state.revision, state.offsets, sample, started)
         self._generations["refresh"] = snapshot.generation

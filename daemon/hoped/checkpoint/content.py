@@ -13,6 +13,7 @@ import numpy as np
 from hoped.engine import Engine
 from hoped.errors import HopedError
 from hoped.graph import GraphRules
+from hoped.graph.edges import Blanks
 from hoped.graph.storage import graph_from_arrays, graph_to_arrays
 from hoped.proximity import proximity_of
 from hoped.publish.outbox import Outbox
@@ -49,9 +50,11 @@ class Checkpoint:
     arrays: dict[str, np.ndarray]
 
     @classmethod
-    def capture(cls, engine: Engine, outbox: Outbox, position: SinkPosition | None) -> "Checkpoint":
+    def capture(
+        cls, engine: Engine, outbox: Outbox, position: SinkPosition | None, blanks: Blanks | None = None
+    ) -> "Checkpoint":
         """Call it under the engine's lock. It copies what may change, so that it can be written after that."""
-        arrays = _under("graph/", graph_to_arrays(engine.graph))
+        arrays = _under("graph/", graph_to_arrays(engine.graph, blanks))
         if engine.embedding is not None:
             arrays |= _under("embedding/", engine.embedding.to_arrays())
         output = None

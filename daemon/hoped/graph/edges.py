@@ -1,5 +1,6 @@
 """The edges between rows: a hash table of pairs, threaded by each row's lists of out- and in-edges."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,10 @@ from hoped.graph import kernels
 from hoped.graph.buckets import random_seed, with_room
 from hoped.graph.kernels import DEGREE, EDGES, NODES, NONE, OUT, USED, Flags, Floats, Int32, Int64
 from hoped_solver.growth import grown
+
+COLUMNS = ("ends", "weight", "time", "record_time", "partition")
+Blanks = Mapping[str, np.ndarray]
+_SPARE_SLOTS = 100_000  # for the edges that come between making blanks and filling them
 
 
 class Outcome(NamedTuple):
@@ -56,6 +61,19 @@ class EdgeStore:
 
     def occupied(self) -> Flags:
         return self.ends[: self.used, OUT] >= 0
+
+    def blanks(self, *columns: str) -> Blanks:
+        """Memory for `copy`. Touching new pages is most of a large copy's time, and this part needs no lock."""
+        shapes = {column: getattr(self, column)[: self.used + _SPARE_SLOTS] for column in columns}
+        return {column: np.ones_like(shape) for column, shape in shapes.items()}
+
+    def copy(self, column: str, blanks: Blanks | None = None) -> np.ndarray:
+        """The column's used slots, in its blank if that is still large enough."""
+        values: np.ndarray = getattr(self, column)[: self.used]
+        if blanks is None or len(blank := blanks[column][: len(values)]) < len(values):
+            return values.copy()
+        blank[:] = values
+        return blank
 
     def reserve_rows(self, rows: int) -> None:
         self._nodes = grown(self._nodes, rows)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hoped.events import ADD, ERASE, EventBatch, as_text
 from hoped.graph.clock import EventClock
-from hoped.graph.edges import EdgeStore
+from hoped.graph.edges import Blanks, EdgeStore
 from hoped.graph.ids import IdTable, Rows
 from hoped.graph.kernels import IN, OUT, Flags, Floats, Int32, Int64
 from hoped.graph.rules import GraphRules
@@ -111,13 +111,13 @@ class Graph:
             return gone
         return np.concatenate((gone, store.ends[self.terms.expire(store, cutoff, self.rules.decay_rate)]))
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, blanks: Blanks | None = None) -> Snapshot:
         store = self.store
         self.generation += 1
         self._snapshot_time = self._decay_time()
         active = self.occupied()
         self.pin(np.flatnonzero(active))
-        ends, weights = store.ends[: store.used].copy(), store.weight[: store.used].copy()
+        ends, weights = store.copy("ends", blanks), store.copy("weight", blanks)
         return Snapshot(self.generation, ends, weights, self._decay(store.time[: store.used]), active, self.ids.keys)
 
     def pin(self, rows: Rows) -> None:

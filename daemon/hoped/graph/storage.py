@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from hoped.graph.edges import COLUMNS, Blanks
 from hoped.graph.graph import Graph
 from hoped.graph.ids import IdTable
 from hoped.graph.rules import GraphRules
@@ -14,13 +15,12 @@ _ERASED = np.dtype([("key", "<u8"), ("erase", [("record_time", "<f8"), ("partiti
 _CHUNK = 1 << 18
 
 
-def graph_to_arrays(graph: Graph) -> dict[str, np.ndarray]:
+def graph_to_arrays(graph: Graph, blanks: Blanks | None = None) -> dict[str, np.ndarray]:
     """Copies only, since ingest waits meanwhile. Free slots stay in, with -1 for both ends."""
     store = graph.store
     offsets, text = graph.ids.packed(np.arange(graph.rows))
     arrays: dict[str, np.ndarray] = {"id_offsets": offsets, "id_text": text}
-    for column in ("ends", "weight", "time", "record_time", "partition"):
-        arrays[column] = getattr(store, column)[: store.used].copy()
+    arrays |= {column: store.copy(column, blanks) for column in COLUMNS}
     arrays["erased"] = np.fromiter(graph.erased.items(), _ERASED, len(graph.erased))
     if graph.clock:
         arrays["witnesses"] = np.fromiter(graph.clock.witnesses.items(), _WITNESS)

@@ -41,3 +41,4 @@ class Ledger:
         if self._values.shape[1] != self.width:
             self._values = np.zeros((len(self.state), self.width), np.uint16)
             self.state[self.state == HELD] = DOUBTFUL
+        self.reserve(len(self.state) + 1)  # or the first new node would wait for the copy

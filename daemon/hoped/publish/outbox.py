@@ -21,7 +21,7 @@ from hoped.records import REFRESHES, REJECTED, REPRESENTATIVES, Message, Refresh
 MOST_FRESH = 30_000  # rows; more than that are left to the sweep
 MOST_NOTICES = 10_000  # ingest waits while more rejections than this are unsent
 # Backlog records in one write. A fresh vector may have to wait for that write, so it is small while they keep coming.
-BUSY_SHARE, QUIET_SHARE, QUIET_AFTER = 200, 2000, 2.0
+BUSY_SHARE, QUIET_SHARE, QUIET_AFTER = 100, 2000, 2.0
 ROWS_COMPARED = 2048  # under the lock at a time
 
 

@@ -1,5 +1,6 @@
 """Starts the parts in order, keeps their schedule, and stops them with the state saved."""
 
+import gc
 import logging
 import threading
 import time
@@ -81,6 +82,9 @@ class Daemon:
                 check_rebuild_has_arrived(self.engine, rebuilding)
                 self._start_saving()
             log.info("caught up with the input: %s events so far", f"{self.engine.state.events:,}")
+            # A full collection would stop every thread for 100 ms or more, just to walk the libraries' objects.
+            gc.collect()
+            gc.freeze()
             self._every(self.settings.refresh_every, self.refresher.worker)
             self.refresher.worker.wake()
             while True:

@@ -21,8 +21,8 @@ class Refresher:
 
     def __init__(self, engine: Engine, intake: Intake, saver: Saver, on_crash: Callable[[BaseException], None]) -> None:
         self._engine, self._intake, self._saver = engine, intake, saver
-        self.worker = Worker("refreshing", self._refresh, on_crash)
-        self.analyst = Worker("analysing", lambda: self._attempt("analysis", engine.analyse), on_crash)
+        self.worker = Worker("refreshing", self._refresh, on_crash, background=True)
+        self.analyst = Worker("analysing", lambda: self._attempt("analysis", engine.analyse), on_crash, background=True)
         self.failed: dict[str, str] = {}  # by stage; the texts hold no node ids
         self._rested_at = 0.0
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from hoped.checkpoint.content import Checkpoint
 from hoped.checkpoint.folder import StateFolder
 from hoped.engine import Engine
+from hoped.graph.edges import COLUMNS
 from hoped.service.publisher import Publisher
 from hoped.service.worker import Worker
 
@@ -38,9 +39,12 @@ class Saver:
         """Write a checkpoint if anything has changed, or `again`. A failure leaves the last one, and sets `problem`."""
         started, metrics = time.monotonic(), self._engine.metrics
         with self._engine.lock:
-            if (fingerprint := self._fingerprint()) == self._saved and not again:
+            if self._fingerprint() == self._saved and not again:
                 return
-            checkpoint = Checkpoint.capture(self._engine, self._publisher.outbox, self._publisher.position)
+        blanks = self._engine.graph.store.blanks(*COLUMNS)
+        with self._engine.lock:
+            fingerprint = self._fingerprint()
+            checkpoint = Checkpoint.capture(self._engine, self._publisher.outbox, self._publisher.position, blanks)
         try:
             metrics.checkpoint_size.set(self.folder.save(checkpoint, beat))
         except OSError as error:

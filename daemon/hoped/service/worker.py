@@ -1,6 +1,8 @@
 """A thread that does one job whenever it is woken, and whose progress can be watched."""
 
 import logging
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -14,6 +16,7 @@ Result = TypeVar("Result")
 
 _RETRY_AFTER = 0.5
 _REMIND_AFTER = 30.0
+_BACKGROUND_NICENESS = 5  # a third of an ordinary thread's share, where cores are short
 
 
 class StoppedError(Exception):
@@ -23,11 +26,13 @@ class StoppedError(Exception):
 class Worker:
     """A call that comes while the job runs is not lost: the job runs once more. An exception goes to `on_crash`."""
 
-    def __init__(self, name: str, job: Callable[[], None], on_crash: Callable[[BaseException], None]) -> None:
+    def __init__(
+        self, name: str, job: Callable[[], None], on_crash: Callable[[BaseException], None], background: bool = False
+    ) -> None:
         self.name = name
         self.outage: str | None = None  # why the job cannot reach its outside system
         self.beat_at = time.monotonic()
-        self._job, self._on_crash = job, on_crash
+        self._job, self._on_crash, self._background = job, on_crash, background
         self._called, self._stopped = threading.Event(), threading.Event()
         self._busy = False
         self._reminded_at = 0.0
@@ -86,6 +91,8 @@ class Worker:
 
     def _run(self) -> None:
         try:
+            if self._background and sys.platform == "linux":
+                os.nice(_BACKGROUND_NICENESS)  # there it holds for this thread alone, and for those that it starts
             while self._called.wait():
                 self.beat()
                 self._busy = True
