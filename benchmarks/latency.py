@@ -23,7 +23,9 @@ from tests.support.daemon import Daemon
 from tests.support.topics import encoded, producer, values
 
 RATE = 1000
+LINGER = 0.004  # with the producer's own millisecond, the 5 ms that Java's producer waits by default
 PATIENCE = 1800
+STOCK_CLEANER = {"log.cleaner.backoff.ms": 15_000, "log.cleaner.dedupe.buffer.size": 128 << 20}
 
 
 def write_backfill(path, nodes, count):
@@ -40,18 +42,20 @@ def write_backfill(path, nodes, count):
 
 
 def produce_steadily(address, edges, starts):
-    with producer(SimpleNamespace(address=address), linger_ms=5) as client:  # the default of Java's producer
+    with producer(SimpleNamespace(address=address), linger_ms=1) as client:
         client.partitions_for("edges")
+        client.send("connect", b"").get(30)
         starts.put(start := time.monotonic() + 0.1)
         for index, (source, target) in enumerate(edges):
             if (early := start + index / RATE - time.monotonic()) > 0:
-                time.sleep(early)
+                time.sleep(early + LINGER)
             client.send("edges", encoded({"source": source, "target": target}))
 
 
 def measure(broker, subscriber, edges, newcomers):
     """For each new node, when its edge was due and how long its vectors took."""
     awaited, timed = dict(newcomers), []
+    broker.create_topic("connect")
     updates = subscriber.updates(timeout=60)
     context = multiprocessing.get_context("spawn")
     process = context.Process(target=produce_steadily, args=(broker.address, edges, starts := context.Queue()))
@@ -73,7 +77,10 @@ def main():
     parser.add_argument("--seconds", type=int, default=120)
     parser.add_argument("--refresh-every", default="30s")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name, Broker((folder := Path(name)) / "broker") as broker:
+    with (
+        tempfile.TemporaryDirectory() as name,
+        Broker((folder := Path(name)) / "broker", settings=STOCK_CLEANER) as broker,
+    ):
         edges, newcomers = write_backfill(folder / "edges.parquet", arguments.nodes, arguments.seconds * RATE)
         options = "--input", broker.url(broker.create_topic("edges")), "--output", broker.url("out")
         options += "--backfill", folder / "edges.parquet", "--refresh-every", arguments.refresh_every

@@ -23,6 +23,8 @@ _LOGIN_ERRORS = (
 )
 _CERTIFICATE_ERRORS = re.compile(r"CERTIFICATE_VERIFY_FAILED|ALERT_\w*(CERTIFICATE|UNKNOWN_CA|HANDSHAKE_FAILURE)")
 
+Record = tuple[bytes | None, bytes | None]  # key and value
+
 
 class RefusedError(errors.KafkaError):
     """A login or a certificate was refused, so that trying again is pointless."""
@@ -121,13 +123,23 @@ class Consumer(KafkaConsumer):
 
 
 class Producer(KafkaProducer):
+    _accumulator: Any
     _sender: Any
     _transaction_manager: Any
 
-    def enlist(self, partitions: Iterable[TopicPartition]) -> None:
-        """Add partitions to the transaction, so that each gets its marker even with no record."""
-        for partition in partitions:
+    def send_all(self, records: Mapping[TopicPartition, Iterable[Record]], timeout: float) -> dict[TopicPartition, int]:
+        """Send within the open transaction, at half of `send`'s cost. Returns the offsets just past the records.
+
+        A partition with no records still joins the transaction, and gets its marker.
+        """
+        sent = []
+        for partition in records:
+            self.partitions_for(partition.topic)  # fetches the topic's metadata the first time
             self._transaction_manager.maybe_add_partition_to_transaction(partition)
+        for partition, part in records.items():
+            sent += [self._accumulator.append(partition, None, key, value, [])[0] for key, value in part]
+        self._sender.wakeup()
+        return {stored.topic_partition: stored.offset + 1 for stored in (one.get(timeout) for one in sent)}
 
     def commit(self, timeout: float) -> None:
         """`commit_transaction`, which would wait for ever."""

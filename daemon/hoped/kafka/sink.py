@@ -6,16 +6,16 @@ holder, be that another daemon or a request of this one that is stuck in the net
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
 
 from kafka import TopicPartition, errors
 from kafka.partitioner import murmur2
 
 from hoped.errors import HopedError
 from hoped.kafka.address import KafkaAddress
-from hoped.kafka.clients import Producer
+from hoped.kafka.clients import Producer, Record
 from hoped.kafka.cluster import PATIENCE, Cluster, Topic
 from hoped.kafka.follower import SURVEY_EVERY, Follower
 from hoped.kafka.places import Cursor, Gap, Place, place_of, resume
@@ -96,7 +96,7 @@ class KafkaSink:
                     self._check_topics()
                 producer = self._producer or self._claim_again()
                 try:
-                    self._commit(producer, messages)
+                    self._commit(producer, self._by_partition(messages))
                 except errors.KafkaError:
                     self._unsettled.update(messages)
                     raise
@@ -125,7 +125,6 @@ class KafkaSink:
         self._producer = self._cluster.producer(
             transactional_id=f"hoped.{self._cluster.address.name}",
             transaction_timeout_ms=int(TRANSACTION_TIMEOUT * 1000),
-            max_request_size=_LARGEST_RECORD,
             retry_backoff_ms=2,  # a transaction often finds the one before it still closing
         )
         self._producer.init_transactions()
@@ -142,18 +141,20 @@ class KafkaSink:
         self._unsettled.clear()
         return producer
 
-    def _commit(self, producer: Producer, messages: Sequence[Message], enlist: Sequence[TopicPartition] = ()) -> None:
+    def _by_partition(self, messages: Sequence[Message]) -> dict[TopicPartition, list[Record]]:
+        records = defaultdict(list)
+        for kind, key, value in messages:
+            partitions = self._partitions[kind]
+            encoded = None if key is None else key.encode()
+            index = (murmur2(encoded) & 0x7FFFFFFF) % len(partitions) if encoded and len(partitions) > 1 else 0
+            records[partitions[index]].append((encoded, value))
+        return records
+
+    def _commit(self, producer: Producer, records: Mapping[TopicPartition, list[Record]]) -> None:
         began = time.monotonic()
         try:
             producer.begin_transaction()
-            producer.enlist(enlist)
-            sent: list[Any] = []
-            for kind, key, value in messages:
-                partitions = self._partitions[kind]
-                encoded = None if key is None else key.encode()
-                index = (murmur2(encoded) & 0x7FFFFFFF) % len(partitions) if encoded and len(partitions) > 1 else 0
-                sent.append(producer.send(self._names[kind], value, encoded, partition=index))
-            offsets = {stored.topic_partition: stored.offset + 1 for stored in (one.get(PATIENCE) for one in sent)}
+            offsets = producer.send_all(records, PATIENCE)
             producer.commit(PATIENCE)
         except errors.KafkaError as error:
             # The brokers also fence the holder of a transaction that has timed out, as when this process was paused.
@@ -176,7 +177,7 @@ class KafkaSink:
             if not used and len(topic.partitions) > 1:
                 unmarked += topic.partitions
         if unmarked:
-            self._commit(producer, [], enlist=unmarked)
+            self._commit(producer, {part: [] for part in unmarked})
 
     def _check_policies(self) -> None:
         configs = self._cluster.topic_configs(list(self._names.values()))
