@@ -142,8 +142,7 @@ def warm_peers(problem, tol, start, sigma):
         options = {"M": b, "v0": start, "which": "LA", "convtest": done, "maxBlockSize": 8}
         return problem.triplets_of(np.ascontiguousarray(primme.eigsh(h, len(sigma), **options)[1]))
 
-    runs = {"PRIMME": run_primme} if importlib.util.find_spec("primme") else {}
-    runs["LOBPCG"] = run_lobpcg
+    runs = {"LOBPCG": run_lobpcg} | ({"PRIMME": run_primme} if importlib.util.find_spec("primme") else {})
     return {name: [lambda r=run, t=t: r(t) for t in (tol, tol / 3, tol / 10)] for name, run in runs.items()}
 
 

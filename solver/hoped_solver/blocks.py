@@ -126,7 +126,7 @@ class Space(Protocol):
         """Take in an array. Rows missing from its end count as zeros."""
 
     def get(self, block: Block) -> Array:
-        """The block as a C-contiguous float32 array."""
+        """The block as a C-contiguous float32 array, which may share its memory."""
 
     def each(self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
         """Do independent tasks on blocks, side by side where that is faster."""

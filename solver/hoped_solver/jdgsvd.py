@@ -106,12 +106,9 @@ def _next_basis(pair: Pair, ritz: Ritz, residuals: Residuals, dim: int, step: in
     residuals.blocks.clear()
     if not (trusted and worst < NEAR and theta.all() and all(c.solved for c in corrections.values())):
         return [ritz.x, *(c.t for c in corrections.values())]
-
-    def corrected(panel: int) -> Block:
-        x, c = ritz.x[groups[panel]], corrections.get(panel)
-        return pair.space.compute(x + c.t, over=c.t) if c else pair.space.compute(x)
-
-    return pair.space.each(corrected, range(len(groups)))
+    place = np.eye(len(theta))
+    total = sum((c.t @ place[groups[panel]] for panel, c in corrections.items()), start=ritz.x * 1.0)
+    return [pair.space.compute(total, over=ritz.x)]
 
 
 def _probe_shift(theta: Array, dim: int, tol: float) -> float:

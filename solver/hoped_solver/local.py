@@ -37,7 +37,7 @@ class LocalSpace:
         self.nodes = nodes
         self.dtype = np.dtype(dtype)
         self._heartbeat, self._threads = heartbeat, thread_count()
-        self._allocate = Allocator(nodes, self.dtype, reuse).block
+        self._memory = Allocator(nodes, self.dtype, reuse)
         self._no_matrix = Csr(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, dtype), 0)
         self._bounds: dict[tuple[int, ...], list[tuple[int, int]]] = {}
 
@@ -51,8 +51,10 @@ class LocalSpace:
         return Block(Stored(array), slice(0, array.shape[1]))
 
     def get(self, block: Block) -> Array:
-        reused = block.data.home is not None
-        return np.array(block.data.array[:, block.columns], np.float32, order="C", copy=reused or None)
+        if self.dtype != np.float32 or block.width % PANEL:
+            return np.array(block.data.array[:, block.columns], np.float32, order="C")
+        whole = block if block.width == block.data.array.shape[1] else self.compute(block)
+        return self._memory.given_away(whole.data)
 
     def each(self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
         # On a small graph, a pass takes little longer than the Python around it. Threads with tasks of their own
@@ -67,7 +69,7 @@ class LocalSpace:
 
     def signs(self, width: int, seed: int, first_row: int = 0, row_step: int = 1) -> Block:
         """`first_row` and `row_step` place this space's rows in a larger one."""
-        stored = self._allocate(width)
+        stored = self._memory.block(width)
         in_parallel(
             lambda part: kernels.fill_signs(
                 stored.array[part[0] : part[1]], first_row + part[0] * row_step, row_step, seed
@@ -81,7 +83,7 @@ class LocalSpace:
     ) -> Block:
         self._heartbeat()
         width = total.width
-        result = Block(over.data if over else self._allocate(width), slice(0, width))
+        result = Block(over.data if over else self._memory.block(width), slice(0, width))
         if width % PANEL or result.data.array.shape != (self.nodes, width):
             raise ValueError(f"cannot compute {width} columns into {result.data.array.shape}")
         table, factors, csr = self._terms(total, result)

@@ -1,4 +1,4 @@
-"""Memory for tall blocks. A fresh page costs more than most passes over it, so narrow blocks are reused."""
+"""Memory for tall blocks. A fresh page costs more than most passes over it, so blocks are reused."""
 
 from typing import Any
 
@@ -31,20 +31,29 @@ class Allocator:
     def __init__(self, rows: int, dtype: np.dtype[Any], reuse: bool) -> None:
         self._rows, self._dtype, self._reuse = rows, dtype, reuse
         self._slab = min(max(SLAB_BYTES // max(rows * PANEL * dtype.itemsize, 1), 1), MOST_PANELS_IN_A_SLAB)
-        self._spare: list[Array] = []
+        self._spare: dict[int, list[Array]] = {}
 
     def block(self, width: int) -> Stored:
-        if width != PANEL or not self._reuse:
-            if self._slab == 1:
-                # Large spares would add to the peak.
-                self._spare.clear()
+        if not self._reuse:
             return Stored(self._fresh(1, width)[0])
+        spare = self._spare.setdefault(width, [])
         try:
-            array = self._spare.pop()
+            array = spare.pop()
         except IndexError:
-            array, *others = self._fresh(self._slab, width)
-            self._spare += others
-        return Stored(array, self._spare)
+            if width != PANEL and self._slab == 1:
+                # Large spares of other widths would add to the peak.
+                for others in list(self._spare.values()):
+                    others.clear()
+            array, *others = self._fresh(self._slab if width == PANEL else 1, width)
+            spare += others
+        return Stored(array, spare)
+
+    def given_away(self, stored: Stored) -> Array:
+        """The array, never to be reused. One that shares a slab is copied, so that the slab can go."""
+        if stored.array.shape[1] == PANEL and self._slab > 1:
+            return stored.array.copy()
+        stored.home = None
+        return stored.array
 
     def _fresh(self, count: int, width: int) -> Array:
         size = count * self._rows * width * self._dtype.itemsize

@@ -1,6 +1,8 @@
 """Katz's β, and the two numbers that bound it: the norm ‖A‖₂ and the spectral radius ρ(A)."""
 
 from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,20 +10,22 @@ import scipy.sparse as sp
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
-from hoped_solver.blocks import Matrix
+from hoped_solver.blocks import Array, Matrix
 from hoped_solver.errors import InputError
 from hoped_solver.graph import Graph
 from hoped_solver.kernels.graph import normal_product
-from hoped_solver.kernels.threads import in_parallel
+from hoped_solver.kernels.threads import in_parallel, thread_count
 
 LANCZOS_STEPS = 400
+SMALLEST_BAND = 200_000
+MOST_BANDS = 4
 POWER_STEPS = 2000
 DENSE_NODES = 300
 
 
 def katz_beta(graph: Graph, beta: float | None, tol: float, heartbeat: Callable[[], None]) -> float:
     """0.5/‖A‖₂, or the caller's own β if the series converges with it."""
-    # Neither job can use a second thread, and the solve will need the transpose.
+    # The solve will need the transpose, which takes one thread.
     jobs: list[Callable[[], Any]] = [
         lambda: spectral_norm(graph.matrix, graph.signed, tol, heartbeat),
         lambda: graph.transposed,
@@ -47,12 +51,18 @@ def spectral_norm(matrix: Matrix, signed: bool, tol: float, heartbeat: Callable[
     x = np.random.default_rng(0).standard_normal(nodes) if signed else np.ones(nodes)
     x /= np.sqrt(x @ x)
     before, length = np.zeros(nodes), 0.0
+    count = min(1 + matrix.nnz // SMALLEST_BAND, thread_count(), MOST_BANDS)
+    cuts = np.searchsorted(matrix.indptr, np.linspace(0, matrix.nnz, count + 1).astype(matrix.indptr.dtype))
+    bands = [matrix.indptr[first : last + 1] for first, last in pairwise(cuts)]
     diagonal: list[float] = []
     beside: list[float] = []
     for step in range(LANCZOS_STEPS):
         heartbeat()
         before *= -length
-        normal_product(matrix.indptr, matrix.indices, matrix.data, x, before)
+        others = np.zeros((len(bands) - 1, nodes))
+        in_parallel(partial(_add_band, matrix, x), zip(bands, [before, *others], strict=True))
+        for other in others:
+            before += other
         diagonal.append(float(x @ before))
         before -= diagonal[-1] * x
         length = float(np.sqrt(before @ before))
@@ -64,6 +74,11 @@ def spectral_norm(matrix: Matrix, signed: bool, tol: float, heartbeat: Callable[
         before /= length
         x, before = before, x
     return float(np.sqrt(max(top, 0)))
+
+
+def _add_band(matrix: Matrix, x: Array, part: tuple[Array, Array]) -> None:
+    indptr, out = part
+    normal_product(indptr, matrix.indices, matrix.data, x, out)
 
 
 def _top_eigenpair(diagonal: list[float], beside: list[float]) -> tuple[float, float]:

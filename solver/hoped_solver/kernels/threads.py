@@ -6,6 +6,7 @@ numba's own pool is not used: under its fallback layer, two callers at once abor
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -36,7 +37,7 @@ def in_parallel(work: Callable[[Part], Result], parts: Iterable[Part]) -> list[R
                 return
             results[position] = work(part)
 
-    helpers = [_pool().submit(drain) for _ in range(min(thread_count(), len(waiting)) - 1)]
+    helpers = [_pool().submit(copy_context().run, drain) for _ in range(min(thread_count(), len(waiting)) - 1)]
     try:
         drain()
     finally:
