@@ -103,10 +103,12 @@ class _RecordsWithAborted(_Records):
 class Consumer(KafkaConsumer):
     _cluster: Any
     _fetcher: Any
+    _net: Any
     _subscription: Any
 
     def start(self, cursors: Mapping[TopicPartition, tuple[int, int]], *, with_aborted: bool) -> None:
         self._fetcher.PartitionRecords = _RecordsWithAborted if with_aborted else _Records
+        self._net.stop()  # each poll then does its own I/O, which saves four hand-overs between threads
         self.assign(list(cursors))
         for partition, (offset, epoch) in cursors.items():
             self._subscription.seek(partition, OffsetAndMetadata(offset, "", epoch))  # the public one takes no epoch

@@ -44,10 +44,14 @@ class Topic:
 
 
 class Cluster:
-    """Connects on first use. Make every call inside `guard`."""
+    """Connects on first use. Make every call inside `guard`.
 
-    def __init__(self, address: KafkaAddress, settings: KafkaSettings) -> None:
+    With `committed`, consumers leave out aborted transactions, and an open one holds back its partition's end.
+    """
+
+    def __init__(self, address: KafkaAddress, settings: KafkaSettings, *, committed: bool = True) -> None:
         self.address = address
+        self._isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
         self._settings = settings
         self._options = checked_options(settings)
         self._admin_client: KafkaAdminClient | None = None
@@ -66,7 +70,7 @@ class Cluster:
             Consumer,
             enable_auto_commit=False,
             auto_offset_reset="none",
-            isolation_level="read_committed",
+            isolation_level=self._isolation,
             fetch_max_wait_ms=100,
             fetch_max_bytes=4 << 20,
             max_poll_records=50_000,
@@ -100,7 +104,6 @@ class Cluster:
         return self._offsets(topics, OffsetSpec.EARLIEST)
 
     def ends(self, topics: Iterable[Topic]) -> dict[TopicPartition, int]:
-        """For each partition, the offset past all that is settled: an open transaction holds it back."""
         return self._offsets(topics, OffsetSpec.LATEST)
 
     def create_missing(self, configs: Mapping[str, Mapping[str, str]]) -> None:
@@ -135,7 +138,7 @@ class Cluster:
 
     def _offsets(self, topics: Iterable[Topic], which: OffsetSpec) -> dict[TopicPartition, int]:
         wanted = {partition: which for topic in topics for partition in topic.partitions}
-        listed = self._admin.list_partition_offsets(wanted, IsolationLevel.READ_COMMITTED)
+        listed = self._admin.list_partition_offsets(wanted, self._isolation)
         return {partition: listed[partition].offset for partition in wanted}
 
     def _client(self, kind: type[_Client], **defaults: Any) -> _Client:

@@ -18,7 +18,7 @@ class _ReplacedError(Exception):
 
 
 class OutputReader:
-    """Delivers committed messages, in order for each key but not across topics. Used by one thread.
+    """Delivers messages in order for each key but not across topics. Used by one thread.
 
     When a topic has been created again, `restarts` rises and every topic is delivered anew from its start.
     """
@@ -27,7 +27,8 @@ class OutputReader:
         self, address: KafkaAddress, settings: KafkaSettings, topics: Iterable[str] = TOPICS, from_start: bool = True
     ) -> None:
         self.restarts = 0
-        self._cluster = Cluster(address, settings)
+        # Waiting for commits would only add delay: the daemon sends every key of an aborted write again.
+        self._cluster = Cluster(address, settings, committed=False)
         self._names = [address.output_topic(kind) for kind in topics]
         self._follower = Follower(self._cluster, self._names, {}, self._on_gap, from_end=not from_start)
 
