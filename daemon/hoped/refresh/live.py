@@ -20,7 +20,8 @@ class LiveVectors:
         self.table = VectorTable(embedding.source, embedding.target)
         self.typical_norm = typical_norm(embedding.singular_values, snapshot.nodes)
         self.outgrown = False  # a folded vector hit the cap
-        self._graph, self._snapshot, self._embedding = graph, snapshot, embedding
+        self._graph, self._embedding = graph, embedding
+        self._matrices = [snapshot.adjacency]  # given up once the fold-in has what it needs
         self._known = snapshot.active.copy()
         self._provisional = np.zeros(0, np.bool_)
 
@@ -57,7 +58,7 @@ class LiveVectors:
 
     @cached_property
     def _fold_in(self) -> FoldIn:
-        return fold_in(self._snapshot.adjacency, self._embedding)
+        return fold_in(self._matrices.pop(), self._embedding)
 
     def _write(self, rows: Rows, source: NDArray[np.float32], target: NDArray[np.float32]) -> None:
         self.table.write(rows, source, target)

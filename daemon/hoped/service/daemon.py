@@ -42,6 +42,7 @@ class Daemon:
         self.intake = Intake(engine, source, self.publisher.outbox, self.ingest)
         self.saver = Saver(folder, engine, self.publisher, self._crash)
         self.refresher = Refresher(engine, self.intake, self.saver, self._crash)
+        self.saver.gives_way_to = self.refresher.worker, self.refresher.analyst
         self.workers = (
             self.ingest,
             self.publisher.worker,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from hoped.engine import Engine
 from hoped.errors import HopedError
@@ -61,6 +62,7 @@ class Intake:
             self._engine.apply(batch, waiting=len(batch))
             self._engine.tidy()
         state.inputs += (BACKFILL,)
+        pa.default_memory_pool().release_unused()
 
     def step(self) -> None:
         """Poll once, unless there is no room for the events or their rejections."""

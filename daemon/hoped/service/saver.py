@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from hoped.checkpoint.content import Checkpoint
 from hoped.checkpoint.folder import StateFolder
@@ -13,6 +13,8 @@ from hoped.service.worker import Worker
 
 log = logging.getLogger(__name__)
 
+_LONGEST_WAIT = 60.0
+
 
 class Saver:
     def __init__(
@@ -21,6 +23,7 @@ class Saver:
         self.folder, self._engine, self._publisher = folder, engine, publisher
         self.worker = Worker("checkpointing", self._tick, on_crash)
         self.problem: str | None = None
+        self.gives_way_to: Sequence[Worker] = ()
         self._saved: object = None
         self._saved_before: object = None
         self._unsaved_since: float | None = None
@@ -57,6 +60,10 @@ class Saver:
             metrics.checkpoint_duration.set(time.monotonic() - started)
 
     def _tick(self) -> None:
+        # The copies would add to a refresh's peak of memory, so wait a while for a gap.
+        deadline = time.monotonic() + min(self._engine.settings.checkpoint_every / 2, _LONGEST_WAIT)
+        while time.monotonic() < deadline and not all(worker.idle for worker in self.gives_way_to):
+            self.worker.pause(0.02)
         # On a quiet stream, the older checkpoint would keep an erased id for good.
         self.save(self.worker.beat, again=self._engine.state.has_erased and self._saved_before != self._saved)
 
