@@ -172,11 +172,18 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise HopedError(f"cannot read the settings in {path}: {error}") from None
     if hidden := [key for key in table if key.startswith(("_", "-"))]:
         raise HopedError(f"{hidden[0]} in {path}: no such setting")
-    secrets = {"token": table, "password": table.get("kafka")}
+    secrets = {"token": table, "password": _inner(table, "kafka")}
     for key, holder in secrets.items():
-        if isinstance(holder, dict) and key in holder:
+        if key in holder:
             raise HopedError(f"{key} in {path}: keep secrets out of this file; use {key}_file or a HOPED_* variable")
-    return _underscored(table, path)
+    table = _underscored(table, path)
+    if "ssl_password" in _inner(_inner(table, "kafka"), "options"):
+        raise HopedError(f"ssl_password in {path}: keep secrets out of this file; use HOPED_KAFKA_OPTIONS")
+    return table
+
+
+def _inner(table: dict[str, Any], key: str) -> dict[str, Any]:
+    return inner if isinstance(inner := table.get(key), dict) else {}
 
 
 def _underscored(table: dict[str, Any], path: Path) -> dict[str, Any]:

@@ -35,6 +35,7 @@ def test_durations(text, seconds):
         ('window = "1 month"', "window in .*is no duration"),
         ("window = true", "window in .*is no duration"),
         ('refresh_every = "99999999w"', "refresh_every in .*less than"),
+        ('[kafka.options]\nssl_password = "x"', "keep secrets out"),
         ("dim = 0", "dim in .*greater than or equal to 1"),
         ("dim = ", r"hoped.toml.*line 1"),
         ('half-life = "1d"\nhalf_life = "2d"', "half_life twice"),

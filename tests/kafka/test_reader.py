@@ -70,3 +70,12 @@ def test_passes_over_records_that_retention_has_removed(broker, prefix):
 def test_imports_no_numba():
     code = "import sys, hoped.kafka.reader, hoped.kafka.watch; sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_starts_over_when_it_was_away_for_longer_than_tombstones_stay(broker, prefix, monkeypatch):
+    with reader_of(broker, prefix) as reader:
+        everything = catch_up(reader)
+        with monkeypatch.context() as patch:
+            patch.setattr("hoped.kafka.reader.LONGEST_ABSENCE", -1)
+            assert reader.poll(0) == []
+        assert (reader.restarts, catch_up(reader)) == (1, everything)

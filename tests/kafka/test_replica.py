@@ -162,3 +162,10 @@ def test_a_replica_that_cannot_read_stops_with_the_cause(broker, tmp_path):
     security = {"HOPED_KAFKA_SECURITY_PROTOCOL": "SSL", "HOPED_KAFKA_CA_FILE": str(tmp_path / "absent.pem")}
     ended = hoped("serve", broker.url("any"), "--listen", "127.0.0.1:0", env=security)
     assert ended.returncode and "absent.pem" in ended.stderr and "Traceback" not in ended.stderr
+
+
+def test_a_replica_that_has_not_loaded_calls_no_node_unknown(broker, tmp_path):
+    with replica(broker.url(unique_name()), tmp_path) as client:
+        assert client.get("/v1/nodes/ann").status_code == 503
+        assert client.post("/v1/score", json={"pairs": [["ann", "bo"]]}).status_code == 503
+        assert "in the body" in client.post("/v1/nodes/ann/recommend?k=2", json={}).json()["detail"]

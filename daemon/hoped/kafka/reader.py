@@ -1,5 +1,6 @@
 """The output topics as a stream of messages."""
 
+import time
 from collections.abc import Iterable, Mapping
 
 from kafka import TopicPartition
@@ -12,21 +13,25 @@ from hoped.kafka.places import Gap
 from hoped.kafka.settings import KafkaSettings
 from hoped.records import TOPICS, Message
 
+# Just under Kafka's default delete.retention.ms. A reader that is further behind may have missed tombstones for good.
+LONGEST_ABSENCE = 23 * 3600.0
 
-class _ReplacedError(Exception):
+
+class _StartOverError(Exception):
     pass
 
 
 class OutputReader:
     """Delivers messages in order for each key but not across topics. Used by one thread.
 
-    When a topic has been created again, `restarts` rises and every topic is delivered anew from its start.
+    When a topic has been created again, or after a day's absence, `restarts` rises and every topic is delivered anew.
     """
 
     def __init__(
         self, address: KafkaAddress, settings: KafkaSettings, topics: Iterable[str] = TOPICS, from_start: bool = True
     ) -> None:
         self.restarts = 0
+        self._current_at: float | None = None  # by the wall clock, which also runs while the machine sleeps
         # Waiting for commits would only add delay: the daemon sends every key of an aborted write again.
         self._cluster = Cluster(address, settings, committed=False)
         self._names = [address.output_topic(kind) for kind in topics]
@@ -47,9 +52,15 @@ class OutputReader:
     def poll(self, timeout: float) -> list[Message]:
         """Raises `UnavailableError` in an outage and while a topic is missing. It can be repeated, losing nothing."""
         try:
-            return as_messages(self._follower.poll(timeout))
-        except _ReplacedError:
-            self.restarts += 1
+            records, now = self._follower.poll(timeout), time.time()
+            if self._current_at and now - self._current_at > LONGEST_ABSENCE:
+                raise _StartOverError
+            if self._current_at is None or not self.lag:
+                self._current_at = now
+            return as_messages(records)
+        except _StartOverError:
+            self._follower.close()
+            self.restarts, self._current_at = self.restarts + 1, None
             self._follower = Follower(self._cluster, self._names, {}, self._on_gap)
             return []
 
@@ -60,7 +71,7 @@ class OutputReader:
     @staticmethod
     def _on_gap(gap: Gap) -> None:
         if not gap.expired:
-            raise _ReplacedError
+            raise _StartOverError
 
 
 def as_messages(records: Mapping[TopicPartition, list[ConsumerRecord]]) -> list[Message]:

@@ -105,8 +105,10 @@ def _add_node_routes(router: APIRouter, path: str, read_id: Callable[..., Any], 
         return json_response(queries.recommend(view, node, k, exclude))
 
     @router.post(f"{path}/recommend", **schemas.route(answers.Recommendations, answers.RecommendRequest))
-    def recommend_excluding(body: Annotated[bytes, Depends(_body)], node: str = node_id) -> Response:
+    def recommend_excluding(sent: Request, body: Annotated[bytes, Depends(_body)], node: str = node_id) -> Response:
         """The same, for a list to exclude that is too long for a URL."""
+        if misplaced := sorted({"k", "exclude"} & sent.query_params.keys()):
+            raise HTTPException(422, f"with POST, give {' and '.join(misplaced)} in the body")
         request = _decode(body, answers.RecommendRequest)
         return json_response(queries.recommend(view, node, request.k, request.exclude))
 

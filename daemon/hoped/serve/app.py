@@ -17,6 +17,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from hoped.errors import UnavailableError
 from hoped.serve.access import Access
 from hoped.serve.api import Schemas, data_routes, page_routes
 from hoped.serve.history import SAMPLE_SECONDS, History
@@ -117,6 +118,10 @@ def _add_error_answers(app: FastAPI) -> None:
     @app.exception_handler(UnknownNodeError)
     async def unknown_node(_: Request, error: UnknownNodeError) -> Response:
         return JSONResponse({"detail": str(error)}, 404)
+
+    @app.exception_handler(UnavailableError)
+    async def not_loaded(_: Request, error: UnavailableError) -> Response:
+        return JSONResponse({"detail": str(error)}, 503)
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(_: Request, error: RequestValidationError) -> Response:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -85,6 +86,8 @@ def recommend(view: Nodes, node: str, k: int, exclude: Iterable[NodeId] = ()) ->
 
 
 def similar(view: Nodes, node: str, k: int, side: Side = "both") -> Matches:
+    if side not in get_args(Side):
+        raise ValueError(f"side is {side!r}: give one of {get_args(Side)}")
     row, status, table = row_of(view, node), view.status(), view.vectors()
     (source,), (target,) = table.read([row])
     answer = Matches(id=node, results=[], version=status.version, epoch=status.epoch)
@@ -122,7 +125,7 @@ def scores(view: Nodes, pairs: Sequence[tuple[NodeId, NodeId]]) -> Scores:
 
 
 def most_ambiguous(view: Nodes, k: int) -> list[AmbiguousNode]:
-    rows = view.most_ambiguous(k)
+    rows = view.most_ambiguous(max(k, 0))
     return [
         AmbiguousNode(node, value, view.split(row))
         for row, node in zip(rows.tolist(), view.ids(rows), strict=True)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from hoped.errors import UnavailableError
 from hoped.kafka.address import KafkaAddress
 from hoped.serve.server import HttpServer
 from hoped.serve.view import Status
@@ -50,6 +51,12 @@ class Replica(Mirror):
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         self._registry.register(self)
+
+    def row(self, node: str) -> int | None:
+        loaded, row = self.feed.loaded, super().row(node)
+        if row is None and not loaded:
+            raise UnavailableError("this replica is still loading, and cannot tell yet whether there is such a node")
+        return row
 
     def status(self) -> Status:
         status, reasons = super().status(), self.why_not_ready()

@@ -91,7 +91,7 @@ class Subscriber:
 
     def recommend(self, node: NodeId, k: int = 10, exclude: Iterable[NodeId] = ()) -> list[tuple[str, float]]:
         """The exact top k targets; none for a zero source. The topics hold no edges: pass known ones in `exclude`."""
-        exclude = [exclude] if isinstance(exclude, str) else exclude
+        exclude = [exclude] if isinstance(exclude, str | int) else exclude
         return [(match.id, match.score) for match in queries.recommend(self._mirror, str(node), k, exclude).results]
 
     def similar(self, node: NodeId, k: int = 10, side: Side = "both") -> list[tuple[str, float]]:

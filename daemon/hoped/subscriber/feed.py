@@ -87,7 +87,7 @@ class Feed:
             self._reader.catch_up()
         messages = self._reader.poll(_POLL_SECONDS)
         if self._reader.restarts != self._restarts:
-            log.warning("the output topics were created again; reading them from the start")
+            log.warning("the output topics were created again, or unread for a day; reading them from the start")
             self._restarts, self.loaded = self._reader.restarts, False
             self.mirror.clear()
         before = self.mirror.last_refresh

@@ -33,6 +33,9 @@ kafka_key_file: {{ list .clientCertificate.secret .clientCertificate.keyKey | to
 
 {{/* Credentials that the protocol would not use are a mistake, and a silent one would leave the traffic in the clear. */}}
 {{- define "hoped.checkKafka" -}}
+{{- if hasKey .options "ssl_password" }}
+{{- fail "kafka.options.ssl_password would stand in the pod's spec in the clear; put an unencrypted key in the Secret" }}
+{{- end }}
 {{- if ne (hasPrefix "SASL" .securityProtocol) (not (empty .sasl.secret)) }}
 {{- fail "kafka.sasl.secret and a kafka.securityProtocol of SASL_SSL or SASL_PLAINTEXT need each other" }}
 {{- end }}
