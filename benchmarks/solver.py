@@ -23,6 +23,7 @@ PROXIMITIES = {
     "common-neighbors": CommonNeighbors(),
     "adamic-adar": AdamicAdar(),
 }
+PEERS = ["ARPACK", "PROPACK", "LOBPCG", "PRIMME"]
 IN_TIME_ORDER = {"mathoverflow", "college"}
 
 
@@ -61,22 +62,24 @@ def earlier_solution(embedding, nodes):
     return np.pad(x, ((0, nodes - len(x)), (0, 0)))
 
 
-def race(problem, peers, check, best, repeats):
+def race(problem, peers, check, best, options):
     """Each peer's time. One that has taken 1.5 times the best so far cannot be the best, and is stopped."""
     times = {}
-    for name, runs in peers.items():
-        times[name] = time_peer(problem, runs, check, 1.5 * best)
+    for name in [name for name in peers if name in options.peers]:
+        runs = peers[name]
+        times[name] = time_peer(problem, runs, check, min(1.5 * best, options.cap))
         if isinstance(times[name], float):
-            again = [time_peer(problem, runs, check, math.inf) for _ in range(repeats - 1)]
+            again = [time_peer(problem, runs, check, math.inf) for _ in range(options.repeats - 1)]
             times[name] = statistics.median([times[name], *again])
             best = min(best, times[name])
-    return times, best
+    # If every peer was stopped, the cap is a lower bound on the best.
+    return times, min(best, options.cap) if "over" in times.values() else best
 
 
-def compare(name, pairs, proximity, dim, batches, repeats):
+def compare(name, pairs, proximity, dim, options):
     """Print a line for each batch, and yield its cold and warm speed-ups."""
     graph = graphs.adjacency(pairs)
-    cold_time, cold = timed(lambda: hope(graph, dim, proximity=proximity, tol=TOL), repeats + 2)
+    cold_time, cold = timed(lambda: hope(graph, dim, proximity=proximity, tol=TOL), options.repeats + 2)
     truth = Problem(graph, proximity, cold.beta, np.float64)
     problem = Problem(graph, proximity, cold.beta, np.float32)
 
@@ -86,17 +89,19 @@ def compare(name, pairs, proximity, dim, batches, repeats):
 
     residuals = truth.residuals(*triplets(cold))
     terms = next(terms for terms, residual in enumerate(residuals) if residual <= 2 * TOL)
-    cold_times, cold_best = race(problem, cold_peers(problem, dim, TOL, terms), check, math.inf, repeats)
+    cold_times, cold_best = race(problem, cold_peers(problem, dim, TOL, terms), check, math.inf, options)
     print(f"{name}, {graph.shape[0]:,} nodes, {graph.nnz:,} edges, {proximity}, K = {dim}")
     _print_line("cold", cold_time, cold, residuals[-1], cold_times, cold_best)
-    for batch in batches:
+    for batch in options.batch:
         new = int(batch) if batch >= 1 else round(batch * len(pairs))
         before = hope(graphs.adjacency(pairs[:-new]), dim, proximity=proximity, tol=TOL)
-        seconds, warm = timed(lambda b=before: hope(graph, dim, proximity=proximity, tol=TOL, previous=b), repeats + 2)
+        seconds, warm = timed(
+            lambda b=before: hope(graph, dim, proximity=proximity, tol=TOL, previous=b), options.repeats + 2
+        )
         if not np.allclose(warm.singular_values, cold.singular_values, rtol=TOL, atol=0):
             raise SystemExit("the warm and the cold solve disagree")
         peers = warm_peers(problem, TOL, earlier_solution(before, graph.shape[0]), before.singular_values)
-        times, best = race(problem, peers, check, cold_best, repeats)
+        times, best = race(problem, peers, check, cold_best, options)
         _print_line(f"warm, {new:,} new", seconds, warm, truth.residuals(*triplets(warm))[-1], times, best)
         yield cold_best / cold_time, best / seconds
 
@@ -116,6 +121,8 @@ def main():
     parser.add_argument("--dim", nargs="+", type=int, default=[64])
     parser.add_argument("--batch", nargs="+", type=float, default=[0.001], help="a share of the edges, or a count")
     parser.add_argument("--repeats", type=int, default=1, help="runs of each peer; hoped runs two more times")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    parser.add_argument("--cap", type=float, default=300, help="seconds after which any peer is stopped")
     options = parser.parse_args()
     hope(graphs.adjacency(social_graph(500, 5000).pairs))  # Loads the compiled kernels.
     speedups = []
@@ -123,7 +130,7 @@ def main():
         pairs = edge_stream(name)
         for proximity in options.proximity:
             for dim in options.dim:
-                speedups += compare(name, pairs, PROXIMITIES[proximity], dim, options.batch, options.repeats)
+                speedups += compare(name, pairs, PROXIMITIES[proximity], dim, options)
     cold, warm = (statistics.geometric_mean(column) for column in zip(*speedups, strict=True))
     print(f"Geometric mean over the best peer: cold {cold:.1f}x, warm {warm:.1f}x")
 

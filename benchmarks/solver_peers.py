@@ -122,7 +122,7 @@ def cold_peers(problem, dim, tol, terms):
 
     # SciPy squares `tol` before it hands it to either library.
     settings = [(terms, math.sqrt(tol)), (terms + 1, math.sqrt(tol / 10)), (terms + 2, tol)]
-    return {name: [lambda s=s, n=name: run(n.lower(), *s) for s in settings] for name in ("PROPACK", "ARPACK")}
+    return {name: [lambda s=s, n=name: run(n.lower(), *s) for s in settings] for name in ("ARPACK", "PROPACK")}
 
 
 def warm_peers(problem, tol, start, sigma):

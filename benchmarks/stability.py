@@ -8,26 +8,33 @@ import argparse
 import numpy as np
 
 from benchmarks.solver import edge_stream
-from hoped_solver import hope
+from hoped_solver import hope, jdgsvd
 from hoped_solver.movement import moved, typical_norm
 from tests.support import graphs
 
 BATCH = 0.001
 
 
+def largest_turn(before, after):
+    """The largest principal angle between the two source subspaces, in degrees."""
+    old, new = (e.source @ (e.rotation.T / np.sqrt(e.singular_values)) for e in (before, after))
+    return np.degrees(np.arccos(min(np.linalg.svd(old.T @ new[: len(old)], compute_uv=False)[-1], 1)))
+
+
 def shares_sent(pairs, refreshes, dim):
-    """Each refresh's share of nodes that lie too far from what was last sent for them."""
+    """Each refresh's share of nodes that lie too far from what was last sent for them, and its largest turn."""
     batch = round(BATCH * len(pairs))
     embedding, sent = None, np.zeros((2, pairs.max() + 1, dim), np.float32)
     for left in range(refreshes, -1, -1):
-        embedding = hope(graphs.adjacency(pairs[: len(pairs) - left * batch]), dim, previous=embedding)
+        previous = embedding
+        embedding = hope(graphs.adjacency(pairs[: len(pairs) - left * batch]), dim, previous=previous)
         nodes, sides = len(embedding.source), (embedding.source, embedding.target)
         typical = typical_norm(embedding.singular_values, nodes)
         due = moved(sides[0], sent[0, :nodes], typical) | moved(sides[1], sent[1, :nodes], typical)
         for side, copy in zip(sides, sent, strict=True):
             copy[:nodes][due] = side[due]
-        if left < refreshes:
-            yield due.mean()
+        if previous:
+            yield due.mean(), largest_turn(previous, embedding)
 
 
 def main():
@@ -37,11 +44,16 @@ def main():
     )
     parser.add_argument("--refreshes", type=int, default=30)
     parser.add_argument("--dim", type=int, default=64)
+    parser.add_argument("--undamped", action="store_true", help="let the edge of the spectrum turn freely")
     options = parser.parse_args()
+    if options.undamped:
+        jdgsvd.HOLDING_SHARE = 0
     for name in options.graphs:
-        shares = np.array(list(shares_sent(edge_stream(name), options.refreshes, options.dim)))
+        shares, turns = np.transpose(list(shares_sent(edge_stream(name), options.refreshes, options.dim)))
         print(f"{name}: median {np.median(shares):.1%}, mean {shares.mean():.1%}, most {shares.max():.1%}")
-        print("  ", *np.round(100 * shares).astype(int), flush=True)
+        print(
+            f"  correlation with the largest turn of the subspace: {np.corrcoef(shares, turns)[0, 1]:.2f}", flush=True
+        )
 
 
 if __name__ == "__main__":

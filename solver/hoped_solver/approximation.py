@@ -4,8 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, lgmres
 
-from hoped_solver.blocks import PANEL, Block, padded
+from hoped_solver.blocks import PANEL, Array, Block, padded
 from hoped_solver.embedding import Embedding
 from hoped_solver.errors import InputError
 from hoped_solver.graph import checked_graph
@@ -14,7 +15,8 @@ from hoped_solver.pairs import Pair, pair_for
 from hoped_solver.precision import SINGLE_PRECISION_SPREAD, one_blas_thread
 
 EXACT_NODES = 1024
-MOST_TERMS = 20_000
+SERIES_TERMS = 100
+KRYLOV_RESTARTS = 100
 
 
 def approximation_error(adjacency: Any, embedding: Embedding) -> float:
@@ -30,27 +32,51 @@ def approximation_error(adjacency: Any, embedding: Embedding) -> float:
     if not sigma[0]:
         return 0.0
     exact = graph.nodes <= EXACT_NODES
-    single = not exact and sigma[0] < SINGLE_PRECISION_SPREAD * sigma[-1] and 1e-12 < sigma[0] < 1e12
+    single = (
+        not exact
+        and sigma[0] < SINGLE_PRECISION_SPREAD * sigma[-1]
+        and 1e-12 < sigma[0] < (30 if embedding.beta else 1e12)
+    )
     with one_blas_thread():
         space = LocalSpace(graph.nodes, np.float32 if single else np.float64)
         pair = pair_for(embedding.proximity, embedding.beta, graph, space)
         probes = space.put(np.eye(graph.nodes, padded(graph.nodes))) if exact else space.signs(PANEL, seed=0)
         probes = space.compute(probes, against=[space.put(embedding.target)])
         # In units of σ₁, so that no square leaves the range of float32.
-        whole = _times_proximity(pair, probes, pair.scale / sigma[0], 1e-7 if exact else 1e-4)
-        rest = space.compute(whole - space.put(embedding.source) @ (probes.gram / sigma[0]), over=whole)
+        start = space.compute(pair.ml(probes) * (pair.scale / sigma[0]))
+        growth = pair.inverse_norm(sigma[0] / pair.scale)
+        whole = _solved_densely(pair, start) if exact else _solved(pair, start, 2e-4 / growth)
+        rest = space.compute(whole - space.put(embedding.source) @ (probes.gram / sigma[0]))
     tail = float(rest.squares.sum() if exact else rest.squares.mean())
     return math.sqrt(tail / (tail + float(((sigma / sigma[0]) ** 2).sum())))
 
 
-def _times_proximity(pair: Pair, block: Block, factor: float, accuracy: float) -> Block:
-    """factor Mg⁻¹ Ml block, by the series of Mg⁻¹."""
-    compute = pair.space.compute
-    term = compute(pair.ml(block) * factor)
-    total = compute(term)
-    for _ in range(MOST_TERMS):
-        term = compute(pair.n(term))
+def _solved_densely(pair: Pair, block: Block) -> Block:
+    """Mg⁻¹ block, on a small graph."""
+    space = pair.space
+    identity = space.put(np.eye(space.nodes, block.width))
+    mg = space.compute(identity - pair.n(identity))
+    return space.put(np.linalg.solve(mg.data.array[:, : space.nodes], block.data.array))
+
+
+def _solved(pair: Pair, block: Block, accuracy: float) -> Block:
+    """Mg⁻¹ block, to a relative residual of `accuracy`: by its series, or where that is slow by a Krylov method."""
+    space, shape = pair.space, block.data.array.shape
+    term, total = block, space.compute(block)
+    for _ in range(SERIES_TERMS):
+        term = space.compute(pair.n(term))
         if not term.squares.sum() > accuracy**2 * total.squares.sum():
-            break
-        total = compute(total + term, over=total)
-    return total
+            return total
+        total = space.compute(total + term, over=total)
+
+    def mg(flat: Array) -> Array:
+        x = space.put(flat.reshape(shape))
+        product = space.compute(x - pair.n(x))
+        return np.array(product.data.array).ravel()
+
+    operator = LinearOperator((math.prod(shape),) * 2, mg, dtype=space.dtype)
+    rtol = max(accuracy, 100 * float(np.finfo(space.dtype).eps))
+    flat, _ = lgmres(
+        operator, block.data.array.ravel(), total.data.array.ravel(), rtol=rtol, maxiter=KRYLOV_RESTARTS, inner_m=10
+    )
+    return space.put(flat.reshape(shape))

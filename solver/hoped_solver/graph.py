@@ -87,7 +87,8 @@ def _canonical(adjacency: Any) -> Matrix:
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
-    return matrix
+    # True given twice is still True.
+    return with_weights(matrix, np.minimum(matrix.data, 1)) if adjacency.dtype == bool else matrix
 
 
 def _checked_mask(active: Any, matrix: Matrix) -> Array | None:

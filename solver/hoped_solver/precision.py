@@ -1,5 +1,6 @@
 """The choice between float32 and float64, and the BLAS setting for the solver's small matrices."""
 
+import threading
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
@@ -31,10 +32,32 @@ def fits_single_precision(theta: Array) -> bool:
     return bool(low < theta[0] < min(high, SINGLE_PRECISION_SPREAD**2 * theta[-1]))
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
+class _OneBlasThread:
+    """The limit is one for the whole process, so the first caller in sets it and the last one out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
+        self._limit: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit = _blas().limit(limits=1, user_api="blas")
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.restore_original_limits()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
+
+
+def one_blas_thread() -> AbstractContextManager[None]:
     """Idle BLAS threads would spin on the cores that the kernels need."""
-    limit: AbstractContextManager[Any] = _blas().limit(limits=1, user_api="blas")
-    return limit
+    return _ONE_BLAS_THREAD
 
 
 @cache

@@ -44,7 +44,8 @@ def first_basis(pair: Pair, dim: int, before: Previous | None) -> list[Block]:
 def vectors(pair: Pair, ritz: Ritz, dim: int, before: Previous | None) -> dict[str, Any]:
     """An embedding's arrays, aligned to `before`. `ritz` is used up, so that they can take its memory."""
     space, wanted = pair.space, slice(0, padded(dim))
-    sigma = pair.scale * np.sqrt(ritz.theta[:dim])
+    # Rounding can put equal values out of order.
+    sigma = pair.scale * np.sqrt(np.minimum.accumulate(ritz.theta[:dim]))
     if not sigma[0] < LARGEST_SINGULAR_VALUE:
         raise PrecisionError
     # source = q diag(left) R and target = p diag(right) R.

@@ -28,6 +28,7 @@ def assert_is_hope(embedding, adjacency, tol=1e-3, active=None):
     dim, sigma = len(embedding.singular_values), embedding.singular_values
     exact = np.concatenate([np.linalg.svd(s, compute_uv=False), np.zeros(dim)])
     assert embedding.converged, embedding
+    assert (np.diff(sigma) <= 0).all()
     for side in (embedding.source, embedding.target):
         assert (side.shape, side.dtype, side.flags.c_contiguous) == ((len(s), dim), np.float32, True)
     zero = np.where(exact[:dim] < 2e-6 * exact[0], 2e-6 * exact[0], 0)

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hoped_solver import hope
+from hoped_solver import hope, precision
 from hoped_solver.kernels.threads import in_parallel
 from hoped_solver.local import LocalSpace
 from tests.solver.dense_hope import random_graph
@@ -58,6 +58,18 @@ def test_in_parallel_keeps_order_nests_and_raises():
     assert in_parallel(lambda n: sum(in_parallel(abs, range(n))), range(20)) == [sum(range(n)) for n in range(20)]
     with pytest.raises(ZeroDivisionError):
         in_parallel(lambda n: 1 / n, [3, 2, 0, 1])
+
+
+def test_the_blas_limit_is_lifted_by_the_last_caller_to_leave(monkeypatch):
+    monkeypatch.setattr(precision, "_ONE_BLAS_THREAD", precision._OneBlasThread())
+    blas = precision._blas().select(user_api="blas")
+    with blas.limit(limits=2):
+        first, second = precision.one_blas_thread(), precision.one_blas_thread()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert {library["num_threads"] for library in blas.info()} == {1}
+        assert {library["num_threads"] for library in blas.info()} == {2}
 
 
 def test_solves_on_several_threads_do_not_disturb_each_other():

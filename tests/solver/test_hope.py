@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.sparse.linalg import LinearOperator, svds
+from scipy.sparse.linalg import LinearOperator, eigs, svds
 
 from hoped_solver import Katz, RootedPageRank, approximation_error, hope, jdgsvd, solve
 from tests.solver.dense_hope import PROXIMITIES, apart, assert_is_hope, clique, proximity_matrix, random_graph
@@ -216,6 +216,16 @@ def test_the_estimated_error_of_a_larger_graph(proximity):
     embedding, s = hope(graph, 32, proximity=proximity), proximity_matrix(graph, proximity)
     exact = np.linalg.norm(s - embedding.source @ embedding.target.T) / np.linalg.norm(s)
     assert approximation_error(graph, embedding) == pytest.approx(exact, abs=0.01)
+
+
+@pytest.mark.parametrize("nodes", [400, 1100])
+@pytest.mark.parametrize("share", [0.97, 0.99999])
+def test_the_error_where_the_series_is_slow(nodes, share):
+    graph = random_graph(nodes)
+    proximity = Katz(share / abs(eigs(graph, 1, v0=np.ones(nodes))[0][0]))
+    embedding, s = hope(graph, 16, proximity=proximity), proximity_matrix(graph, proximity)
+    exact = np.linalg.norm(s - embedding.source.astype(float) @ embedding.target.T) / np.linalg.norm(s)
+    assert approximation_error(graph, embedding) == pytest.approx(exact, rel=0.03, abs=2e-4)
 
 
 def test_a_solve_that_runs_out_of_steps_says_so_and_can_be_continued(monkeypatch):

@@ -37,6 +37,7 @@ FORMS = {
     "matrix": lambda: sp.csr_matrix(GRAPH),
     "dense": GRAPH.toarray,
     "bool": lambda: GRAPH.astype(bool),
+    "bool twice": lambda: sp.coo_array((np.ones(2 * GRAPH.nnz, bool), tuple(np.tile(GRAPH.nonzero(), 2))), GRAPH.shape),
     "int8": lambda: GRAPH.astype(np.int8),
     "int64": lambda: GRAPH.astype(np.int64),
     "duplicates": split_and_shuffled,
