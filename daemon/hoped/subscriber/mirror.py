@@ -112,7 +112,7 @@ class Mirror:
 
     def look_up(self, nodes: Sequence[str]) -> list[Update]:
         with self.changed:
-            rows = [self.row(node) for node in nodes]
+            rows = [self._held(node) for node in nodes]
             vectors = zip(*self.vectors().read([row for row in rows if row is not None]), strict=True)
             return [
                 self._removal(node)
@@ -149,6 +149,9 @@ class Mirror:
         return self._store.table
 
     def row(self, node: str) -> int | None:
+        return self._held(node)
+
+    def _held(self, node: str) -> int | None:
         row = self._rows.get(node)
         return row if row is not None and self._has_vectors[row] else None
 
@@ -203,7 +206,7 @@ class Mirror:
         current, gone = {}, []
         for node, record in latest.items():
             if record is None or record.epoch < self.epoch:
-                if self.row(node) is not None:
+                if self._held(node) is not None:
                     gone.append(node)
             elif len(record.source) == len(record.target) == dim:
                 current[node] = record
