@@ -71,6 +71,12 @@ def measure(broker, subscriber, edges, newcomers):
     return np.array(timed)
 
 
+def published(daemon):
+    return {
+        kind: int(daemon.metric("hoped_published_total", topic=kind)) for kind in ("embeddings", "rade", "ambiguity")
+    }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=1_000_000)
@@ -91,7 +97,9 @@ def main():
             print(
                 f"{status['nodes']:,} nodes and {status['edges']:,} edges held after {time.monotonic() - began:.0f} s"
             )
+            before = published(daemon)
             timed = measure(broker, subscriber, edges, newcomers)
+            sent = {kind: count - before[kind] for kind, count in published(daemon).items()}
             status, log = daemon.status(), daemon.log
             peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())[1]) * 1024
         refreshes = values(broker, "out.refreshes")[1:]
@@ -102,7 +110,8 @@ def main():
     median, p99, most = np.percentile(timed[:, 1], [50, 99, 100]) * 1000
     print(f"{len(timed):,} of {len(edges):,} edges timed: p50 {median:.0f} ms, p99 {p99:.0f} ms, max {most:.0f} ms")
     print(f"{status['version'] - 1} refreshes; nodes sent again: {[record['moved'] for record in refreshes]}")
-    print(f"backlog at the end: {status['publish_backlog']:,}; the daemon's peak memory: {peak / 1e9:.1f} GB")
+    print(f"records published while timing: {sent}")
+    print(f"backlog at the end: at most {status['publish_backlog']:,}; the daemon's peak memory: {peak / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":
