@@ -127,9 +127,10 @@ def chain(first, count, time, **columns):
 
 
 @pytest.mark.parametrize("wild_first", [False, True])
-def test_one_wild_timestamp_expires_nothing_even_when_retried(wild_first):
+@pytest.mark.parametrize("ahead", [0.9 * DAY, 5e8])
+def test_one_wild_timestamp_expires_nothing_even_when_retried(wild_first, ahead):
     graph = Graph(GraphRules(window=DAY))
-    batches = [chain(0, 10, 1e9), *[chain(50, 1, 1.5e9)] * 4]
+    batches = [chain(0, 10, 1e9 - np.linspace(0, 0.5 * DAY, 10)), *[chain(50, 1, 1e9 + ahead)] * 4]
     for batch in reversed(batches) if wild_first else batches:
         graph.apply(batch)
         graph.expire()
@@ -184,3 +185,19 @@ def test_under_a_window_the_arrays_level_off():
         graph.recycle(np.zeros(graph.rows, bool), graph.snapshot().generation)
         sizes.append(sum(array.nbytes for array in graph_to_arrays(graph).values()))
     assert sizes[-1] < 1.1 * sizes[30]
+
+
+def test_a_partition_with_one_repeated_edge_does_not_stop_expiry():
+    graph = Graph(GraphRules(window=10))
+    for step in range(50):
+        graph.apply(chain(0, 1, step, partition=0))
+        graph.apply(chain(100 + 2 * step, 1, step, partition=1))
+    graph.expire({0, 1})
+    assert graph.edges == 12
+
+
+def test_an_erase_wins_a_tie_with_another_partition_but_not_with_its_own():
+    graph = Graph(GraphRules())
+    ends = ["ann", "ann", "ann"], ["ann", "racing", "later"]
+    graph.apply(EventBatch.of(*ends, op=[ERASE, ADD, ADD], record_time=5, partition=[0, 1, 0]))
+    assert weights_of(graph) == {("ann", "later"): 1}
