@@ -1,5 +1,6 @@
 """Holding input back before the kernel kills the process for lack of memory."""
 
+import ctypes
 import time
 from pathlib import Path
 
@@ -19,6 +20,12 @@ def peak_bytes(nodes: int, edges: int, settings: Settings) -> float:
     per_node = 36 * (settings.dim + 16) + (10.5 * settings.rade_dim if settings.rade else 0)
     kept_by_the_allocator = min(200 * _MB, 2000 * nodes)
     return 400 * _MB + kept_by_the_allocator + nodes * per_node + edges * 105
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what each thread has freed, where it would add to the next stage's peak."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class MemoryGuard:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from hoped.engine import Engine
 from hoped.errors import HopedError
 from hoped.service.intake import Intake
+from hoped.service.memory import return_freed_memory
 from hoped.service.saver import Saver
 from hoped.service.worker import StoppedError, Worker
 from hoped_solver import ClusterError, InputError
@@ -64,3 +65,4 @@ class Refresher:
             self._engine.metrics.refresh_failures.inc()
         else:
             self.failed.pop(stage, None)
+        return_freed_memory()
