@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 
 from hoped.events import EventBatch, as_text
 from hoped.graph import Graph, GraphRules
-from hoped.ingest.decode import Decoder, encode_events
+from hoped.ingest.decode import Decoder
+from hoped.ingest.encode import encode_events
 from hoped.ingest.fields import Fields
 from hoped.ingest.files import read_edges
 from hoped.settings import Settings
@@ -66,7 +67,7 @@ def main():
     synthetic = social_graph(NODES, EDGES)
     ids = as_text(synthetic.ids())
     source, target = (ids.take(pa.array(synthetic.pairs[:, side])) for side in (0, 1))
-    records = encode_events(EventBatch.of(source[:SMALL], target[:SMALL]))
+    records = encode_events(EventBatch.of(source[:SMALL], target[:SMALL]), Fields())
     with tempfile.TemporaryDirectory() as folder:
         measure_files(pa.table({"source": source, "target": target}), records, Path(folder))
     measure_records(records[:200_000])

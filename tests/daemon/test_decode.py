@@ -6,9 +6,11 @@ import msgspec
 import numpy as np
 import pytest
 
+from hoped.errors import HopedError
 from hoped.events import ADD, DELETE, ERASE
 from hoped.ingest import limits
-from hoped.ingest.decode import Decoder, encode_events
+from hoped.ingest.decode import Decoder
+from hoped.ingest.encode import encode_events
 from hoped.ingest.fields import Fields
 from tests.support.events import listed
 
@@ -251,8 +253,23 @@ def test_fuzzed_records_decode_alike_together_alone_and_on_either_path(seed, env
         assert decode(*values, node="absent.too")[0] == nodeless
 
 
-def test_encoding_is_the_inverse():
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"time_unit": "ms", "source": "target", "target": "source", "weight": "amount"},
+        {"time_unit": "ns", "source": "by.user.id", "target": "by.repo", "time": "at", "op": "do", "node": "who"},
+    ],
+)
+def test_encoding_is_the_inverse(fields):
     rng = random.Random(0)
     batch, _ = Decoder(Fields()).decode([json.dumps(random_event(rng)).encode() for _ in range(200)], dict)
-    assert decode(*encode_events(batch)) == (listed(batch), [])
-    assert len(batch) == 200
+    events, rejections = decode(*encode_events(batch, Fields(**fields)), **fields)
+    assert events == [(*event[:4], event[4] and pytest.approx(event[4], rel=1e-15)) for event in listed(batch)]
+    assert (len(batch), rejections) == (200, [])
+
+
+def test_a_delete_is_never_encoded_as_an_add():
+    batch, _ = Decoder(Fields()).decode([b'{"source": 1, "target": 2, "op": "delete"}'], dict)
+    with pytest.raises(HopedError, match=r"fields\.op"):
+        encode_events(batch, Fields(op=""))

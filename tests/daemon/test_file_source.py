@@ -126,3 +126,18 @@ def test_a_table_resumes_once_a_later_row_is_mended_but_not_under_other_columns(
     assert sources == [3]
     with pytest.raises(HopedError, match="--accept-gap"):
         drain(opened(path, position, columns="target,source"))
+
+
+def test_columns_are_refused_for_json_unless_a_table_is_given_too(tmp_path):
+    (path := tmp_path / "edges.jsonl").write_text(lines(1))
+    with pytest.raises(HopedError, match="no columns"):
+        opened(path, input=str(path), columns="source,target")
+    assert drain(opened(path, input=str(path), backfill=tmp_path / "old.csv", columns="source,target"))[0] == [1]
+
+
+def test_the_first_lines_of_a_followed_file_are_checked(tmp_path, caplog):
+    (path := tmp_path / "edges.jsonl").write_text('{"source": 1, "target": 2, "time": 20240131, "amt": 5}\n')
+    assert drain(opened(path, fields={"weight": "amount"}))[0] == [1]
+    assert "no event has the key 'amount'" in caplog.text
+    with pytest.raises(HopedError, match="could be a date"):
+        drain(opened(path, window="1d"))

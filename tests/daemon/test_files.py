@@ -21,7 +21,7 @@ from hoped.errors import HopedError
 from hoped.events import ADD, DELETE, ERASE
 from hoped.ingest import limits, text
 from hoped.ingest.files import read_edges
-from hoped.settings import Settings
+from hoped.settings import Settings, load_settings
 from tests.support import graphs
 from tests.support.events import listed
 from tests.support.needs import data_file
@@ -99,7 +99,26 @@ def test_forms_of_one_graph(read, content, name):
         ("Ann Lee\tBo Chan\n", {"columns": "source,target"}, [("Ann Lee", "Bo Chan")]),
         ("a,b c\nd e\nf g\n", {}, [("a,b", "c"), ("d", "e"), ("f", "g")]),
         ("#python,ann\nbo,#rust\n# note\n%20,cy\n", {}, [("#python", "ann"), ("bo", "#rust"), ("%20", "cy")]),
-        ("1 2\n#3 4\n5 6\n", {}, [("1", "2"), ("5", "6")]),
+        ("#3 4\n1 2\n# 3\n5 6\n", {}, [("1", "2"), ("5", "6")]),
+        ("##a,b\n#,c\nd,e\n##f,g\n", {}, [("##a", "b"), ("#", "c"), ("d", "e"), ("##f", "g")]),
+        ("source,target\n#a,b\n", {}, [("#a", "b")]),
+        ('1,2\n"#3",4\n', {}, [("1", "2"), ("#3", "4")]),
+        ("#made\n# by me, today\na,b\n# by me, today\n", {}, [("a", "b")]),
+        ("# one\n1\t2\n# Nodes: 2\n#FromNodeId\tToNodeId\n3\t4\n", {}, [("1", "2"), ("3", "4")]),
+        ("a\tb\n# Nodes: 2\n# FromNodeId\tToNodeId\nc\td\n", {}, [("a", "b"), ("c", "d")]),
+        ("\ufeffsource,target\na,b\n\ufeffsource,target\nb,c\n", {}, [("a", "b"), ("b", "c")]),
+        ("\ufeffa,b\r\n\ufeffb,c\r\n", {}, [("a", "b"), ("b", "c")]),
+        ("buyer,seller\na,b\n" * 2, {"header": True}, [("a", "b")] * 2),
+        ("node1,node2\na,b\n" * 2, {}, [("a", "b")] * 2),
+        ("2 1\n2 1\n", {"header": True}, [("2", "1")]),
+        ("n1,n2\nn1,n2\nn2,n3\n", {"header": True}, [("n1", "n2"), ("n2", "n3")]),
+        ("from,to,start,end,subject\na,b,1,2,c\n", {}, [("a", "b")]),
+        ("from,to,source,target\n1,2,a,b\n", {}, [("a", "b")]),
+        ("subject,predicate,object,start\na,p,b,1\n", {}, [("a", "b")]),
+        (",:START_ID,:END_ID,:TYPE\n0,a,b,c\n", {}, [("a", "b")]),
+        ("from,to,source\n1,2,a\n", {"fields": {"source": "source"}}, [("a", "2")]),
+        ("caller,callee,start,end\na,b,1,2\n", {"columns": "source,target"}, [("a", "b")]),
+        ("userId,movieId\nu1,m1\nu2,m1\n", {}, [("u1", "m1"), ("u2", "m1")]),
         ("PAR1 F2\n", {}, [("PAR1", "F2")]),
         ("1\t\t2\n3\t\t4\n", {}, [("1", "2"), ("3", "4")]),
         ("1\t9\t2\t\n3\t\t4\t9\n", {"columns": "source,skip,target"}, [("1", "2"), ("3", "4")]),
@@ -153,6 +172,31 @@ def test_weights_times_and_ops(read):
         ("Ann Lee\tBo Chan\n", {}, "could be.*--columns"),
         ("ann bo\n#python ann\n", {}, "line 2.*comment or an edge"),
         ("ann\nbo\n", {}, "one column"),
+        ("1 2\n#3 4\n", {}, "line 2.*comment or an edge"),
+        ("a,b\n# of kids,cy\n", {}, "line 2.*comment or an edge.*double quotes"),
+        ("1,2\n" * 300 + "#N/A,3\n", {}, "line 301.*comment or an edge"),
+        ("source,target\na,b\ntarget,source\n", {}, "line 3.*ends swapped"),
+        ("from,to,weight,timestamp,source\n1,2,1,5,web\n", {}, "'from', 'source' could be the source.*--columns"),
+        ("follower_id,followee_id,source,created_at\n1,2,web,5\n", {}, "could be the source"),
+        ("source,target,date,time\na,b,2024-01-01,35\n", {}, "could be the time"),
+        ("caller,callee,start,end\na,b,1,2\n", {}, "clearly the source.*--columns"),
+        ("author,recipient,subject\na,b,c\n", {}, "clearly the source"),
+        ("from,subject,date\na,b,5\n", {}, "clearly the target"),
+        ("user,source,created_at\na,web,5\n", {}, "clearly the target"),
+        ("head,end,x\na,b,c\n", {}, "clearly the source"),
+        ("userId,movieId,rating\n1,2,5\n2,3,5\n", {}, "'2' is on both sides.*prefix.*--columns"),
+        ("% bip unweighted\n1 1\n", {}, "both sides"),
+        (parquet(item=[1], user=[1]), {}, "both sides"),
+        ("to,x,from,Date\na,,b,1/31/2024\n", {}, "line 2: the Date is.*--columns target,skip,source,skip"),
+        ('{"source": 1, "target": 2, "time": "1/31/2024"}', {}, 'fields.time = ""'),
+        ('{"source": 1, "target": 2}', {"columns": "target,source"}, "no columns"),
+        ('{"source": 1, "target": 2, "amt": 5}', {"fields": {"weight": "amount"}}, "no event has the key 'amount'"),
+        ('{"source": 1, "target": 2, "at": {}}', {"fields": {"time": "at.s"}}, "no event has the key 'at.s'"),
+        (parquet(src=[1, 1], dst=[2, 2], time=pa.array([None, 2**62], pa.timestamp("us"))), {}, "row 2.*out of range"),
+        (parquet(src=[1, 1], dst=[2, 2], time=pa.array([None, 2**30], pa.date32())), {}, "row 2.*out of range"),
+        (parquet(src=[1], dst=[2], time=pa.array([1], pa.duration("ns"))), {}, "row 1: the time is.*duration"),
+        (parquet(src=[1], dst=[2], weight=pa.array([1], pa.time64("ns"))), {}, "row 1: the weight is"),
+        (parquet(src=pa.array([2**62], pa.timestamp("us")), dst=[2]), {}, "row 1: the source is"),
         ("a,b\n", {"columns": "source,target,time"}, "2 columns"),
         ("a,b\n", {"columns": "src,dst"}, "'src'"),
         ("a,b\n", {"columns": "source,source,target"}, "twice"),
@@ -171,6 +215,88 @@ def test_weights_times_and_ops(read):
 def test_faults_name_the_place_and_the_cause(read, content, settings, message):
     with pytest.raises(HopedError, match=message):
         read(content, **settings)
+
+
+@pytest.mark.parametrize("name", ["edges.txt", "edges.csv", "edges.tsv"])
+def test_separators_that_split_equally_evenly(read, name):
+    for content in ("1;2;0,5\n2;3;1,5\n", "ann;Wu, Bo\n"):
+        with pytest.raises(HopedError, match=r"line 1: the columns could be.*sep=;"):
+            read(content, name)
+    assert read("1;2;0,5\n", name, columns="source,target,skip") == edges(("1", "2"))
+    for content in ("ann\tWu, Bo\n", "sep=;\nann;Wu, Bo\n", 'ann;"Wu, Bo"\n'):
+        assert read(content, name, columns="source,target") == edges(("ann", "Wu, Bo"))
+    assert read('a,"b;c"\n', name) == edges(("a", "b;c"))
+    assert read("a,\tb\n", "edges.csv") == edges(("a", "b"))
+
+
+@pytest.mark.parametrize("separator", ",\t;")
+@pytest.mark.parametrize("cell", ['"Weird Al" Yankovic', '"a" and "b"', 'Al "Weird" Y', '5" disk', '""x'])
+def test_quotes_that_enclose_no_cell_are_kept(read, separator, cell):
+    content = f'source,target\n{cell},"b ""c""" \nd,{cell}\n'.replace(",", separator)
+    assert read(content) == edges((cell, 'b "c"'), ("d", cell))
+    assert read(f"source,target\n{cell},{cell}\n".replace(",", separator)) == edges((cell, cell))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "source,target,time\na,b,20240131\nb,c,20231201\n",
+        "source,target,Date\na,b,2024-01-31\nb,c,45000\n",
+        '{"source": 1, "target": 2, "time": 20240131}',
+        '{"source": 1, "target": 2, "time": 5}\n{"source": 1, "target": 2, "time": "20240131"}',
+        parquet(source=[1], target=[2], date=[45000]),
+    ],
+    ids=range(5),
+)
+def test_numbers_that_may_be_dates_are_refused_where_times_matter(read, tmp_path, monkeypatch, content):
+    events = read(content)
+    with pytest.raises(HopedError, match=r"could be a date.*TIME_UNIT=s"):
+        read(content, window="1d")
+    with pytest.raises(HopedError, match="could be a date"):
+        list(read_edges(tmp_path / "edges.txt", load_settings(), passes_time_on=True))
+    monkeypatch.setenv("HOPED_FIELDS_TIME_UNIT", "s")
+    assert listed(*read_edges(tmp_path / "edges.txt", load_settings(window="1d"))) == events
+
+
+def test_other_times_are_not_doubted(read):
+    for name, times in (("time", [5, 45000, 20240131]), ("date", [1700000000, "1970-01-02"])):
+        content = f"source,target,{name}\n" + "".join(f"a,b,{time}\n" for time in times)
+        assert len(read(content, window="1d")) == len(times)
+
+
+def test_an_id_on_both_sides_is_found_across_blocks(read, monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 50)
+    for last in ("m,x", "x,u"):
+        with pytest.raises(HopedError, match="both sides"):
+            read("user,item\nu,m\n" + "a,b\n" * 99 + last)
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "warning"),
+    [
+        ("% sym unweighted\n1 2\n", {}, "--undirected"),
+        ("% sym unweighted\n1 2\n", {"undirected": True}, ""),
+        ("% asym unweighted\n1 2\n", {}, ""),
+        ("% bip positive\n1 1 5\n", {"columns": "source,target,weight"}, "both sides"),
+        ('{"source": 1, "target": 2, "Weight": 5, "timestamp": 9}', {}, "'Weight', 'timestamp'"),
+        ('{"source": 1, "target": 2, "weight": 5, "time": 9, "note": 1}', {}, ""),
+        ('{"by": {"id": 1}, "target": 2}', {"fields": {"source": "by.id"}}, ""),
+    ],
+)
+def test_warnings(read, caplog, content, settings, warning):
+    assert len(read(content, **settings)) == 1
+    assert warning in caplog.text if warning else not caplog.text
+
+
+def test_a_renamed_key_may_first_occur_late(read, monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 50)
+    content = '{"source": 1, "target": 2}\n' * 9 + '{"source": 1, "target": 2, "amount": 5}'
+    assert [event[3] for event in read(content, fields={"weight": "amount"})] == [1] * 9 + [5]
+
+
+def test_a_folder_is_refused_with_advice(tmp_path):
+    with pytest.raises(HopedError, match=r"is a folder.*one file"):
+        next(read_edges(tmp_path, Settings()))
 
 
 def test_a_missing_file_is_named(tmp_path):
@@ -207,6 +333,8 @@ def test_parquet_types(read):
         by=[{"id": Decimal(7), "x": 1}], to=pa.array([UUID(int=1).bytes], pa.uuid()), date=[date(1970, 1, 2)]
     )
     assert read(content, "e.parquet", fields={"source": "by.id"}) == [("7", str(UUID(int=1)), ADD, 1, 86400)]
+    content = parquet(src=[1, 1], dst=[2, 2], time=pa.array([60 * 10**9 + 1, None], pa.timestamp("ns")))
+    assert [event[4] for event in read(content)] == [pytest.approx(60), None]
     assert read(parquet(x=[1], y=[2], z=[3]), "e.pq", columns="target,skip,source") == edges(("3", "1"))
 
 

@@ -47,6 +47,21 @@ def test_an_erase_lies_strictly_between_its_neighbours_in_time(broker, send):
     assert records[-1].timestamp <= time.time() * 1000 + 1
 
 
+def test_records_follow_the_fields_that_the_daemon_reads(broker, send):
+    fields = {"source": "actor.id", "target": "repo", "time_unit": "ms"}
+    send("actor.id,repo,time\na,b,1700000000123\n", topic := unique_name(), fields=fields)
+    assert values(broker, topic) == [{"actor": {"id": "a"}, "repo": "b", "time": 1700000000123}]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [({"envelope": "debezium"}, "envelope"), ({"time": "source.at"}, "lies within"), ({}, "could be a date")],
+)
+def test_what_the_daemon_would_misread_is_not_sent(send, fields, message):
+    with pytest.raises(HopedError, match=message):
+        send("source,target,date\na,b,45000\n", unique_name(), fields=fields)
+
+
 def test_the_rate_is_never_exceeded(broker, send):
     send("a,b\n" * 101, topic := unique_name(), rate=100)
     records = consume(broker, topic)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hoped.events import ADD, ERASE, EventBatch
-from hoped.ingest import limits
+from hoped.ingest import dates, limits
 from hoped.ingest.values import id_of, op_of, seconds_of, weight_of
 
 Column: TypeAlias = list[Any] | pa.Array
@@ -21,7 +21,7 @@ Floats = NDArray[np.float64]
 Problems = dict[int, str]  # the reason for each unusable row
 
 PARTS = ("source", "target", "weight", "time", "op", "node")
-_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _TEXT = pa.large_string()
 
 
@@ -31,6 +31,7 @@ def checked(
     *,
     time_unit: str,
     needs_time: bool,
+    doubts_dates: bool,
     record_time: Any = np.nan,
     partition: Any = 0,
 ) -> tuple[EventBatch, Problems]:
@@ -67,6 +68,10 @@ def checked(
     if "time" in columns:
         time, found = _times(columns["time"], time_unit)
         note("time", found)
+        if doubts_dates:
+            raw = columns["time"]
+            name, typed = names.get("time", ""), isinstance(raw, list)
+            note("time", dates.ambiguous_rows(time, name, lambda row: _listed(raw[row : row + 1])[0], typed=typed))
     batch = EventBatch.of(*ends, op=op, weight=weight, time=time, record_time=record_time, partition=partition)
     if needs_time:
         timeless = np.flatnonzero(np.isnan(batch.time) & np.isnan(batch.record_time) & (op == ADD))
@@ -125,18 +130,19 @@ def _weights(column: Column) -> tuple[Floats, Problems]:
 
 def _times(column: Column, unit: str) -> tuple[Floats, Problems]:
     numbers, problems = _plain_numbers(column), Problems()
-    seconds = _plain_dates(column) if numbers is None else numbers / _PER_SECOND[unit]
-    given: Any = True
+    seconds = _plain_dates(column) if numbers is None else numbers / PER_SECOND[unit]
+    stamps = not isinstance(column, list) and pa.types.is_temporal(column.type)
+    given: Any = np.asarray(column.is_valid()) if stamps else True  # type: ignore[union-attr]
     if seconds is None:
-        times, problems = _each(column, partial(seconds_of, per_second=_PER_SECOND[unit]), None)
+        times, problems = _each(column, partial(seconds_of, per_second=PER_SECOND[unit]), None)
         seconds, given = np.array(times, np.float64), np.array([time is not None for time in times], bool)
     for row in (~(np.abs(seconds) < limits.EPOCH_SECONDS) & given).nonzero()[0].tolist():
-        number = float(seconds[row]) * _PER_SECOND[unit]
-        fits = [name for name, scale in _PER_SECOND.items() if abs(number) / scale < limits.EPOCH_SECONDS]
+        number = float(seconds[row]) * PER_SECOND[unit]
+        fits = [name for name, scale in PER_SECOND.items() if abs(number) / scale < limits.EPOCH_SECONDS]
         words = {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
         problems[row] = (
             f"is {number:.0f}, which looks like {words[fits[0]]}; if so, set HOPED_FIELDS_TIME_UNIT={fits[0]}"
-            if fits and fits[0] in words
+            if fits and fits[0] in words and not stamps
             else f"is {number:g}, which is out of range"
         )
     return seconds, problems
@@ -149,20 +155,27 @@ def _plain_numbers(column: Column) -> Floats | None:
         kind = column.type
         if not column.null_count and (_is_text(kind) or pa.types.is_integer(kind) or pa.types.is_floating(kind)):
             column[:1].cast(pa.float64(), safe=False)  # Arrow is slow to fail on a whole column
-            return np.asarray(column.cast(pa.float64(), safe=False))
+            return _floats(column)
     return None
 
 
 def _plain_dates(column: Column) -> Floats | None:
-    if isinstance(column, list) or column.null_count:
+    """Epoch seconds, and NaN for a null."""
+    if isinstance(column, list):
         return None
     if pa.types.is_timestamp(column.type):
-        return np.asarray(column.cast(pa.int64()), np.float64) / _PER_SECOND[column.type.unit]
-    for zone in ("UTC", None) if _is_text(column.type) else ():
+        return _floats(column.cast(pa.int64())) / PER_SECOND[column.type.unit]
+    if pa.types.is_date32(column.type):
+        return _floats(column.cast(pa.int32())) * 86400
+    for zone in ("UTC", None) if _is_text(column.type) and not column.null_count else ():
         with suppress(pa.ArrowException):
             column[:1].cast(pa.timestamp("us", zone))
             return _plain_dates(column.cast(pa.timestamp("us", zone)))
     return None
+
+
+def _floats(column: pa.Array) -> Floats:
+    return np.asarray(column.cast(pa.float64(), safe=False))
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -170,7 +183,20 @@ def _is_text(kind: pa.DataType) -> bool:
 
 
 def _listed(column: Column) -> list[Any]:
-    return column if isinstance(column, list) else list(column.to_pylist())
+    if isinstance(column, list):
+        return column
+    try:
+        return list(column.to_pylist())
+    except (ValueError, OverflowError):
+        return [_value(scalar) for scalar in column]
+
+
+def _value(scalar: pa.Scalar) -> object:
+    """In place of a value that Python cannot hold, such as a duration in nanoseconds, its type: no part takes that."""
+    try:
+        return scalar.as_py()
+    except (ValueError, OverflowError):
+        return scalar.type
 
 
 def _each(column: Column, convert: Callable[[object], Any], stand_in: object) -> tuple[list[Any], Problems]:

@@ -1,4 +1,4 @@
-"""JSON records to events, and back."""
+"""JSON records to events."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hoped.events import ADD, ERASE, EventBatch
-from hoped.ingest import limits
+from hoped.events import EventBatch
+from hoped.ingest import dates, limits
 from hoped.ingest.columns import PARTS, Column, checked, rows_of
 from hoped.ingest.fields import Fields
 from hoped.ingest.mapping import RawEvent, is_change, raw_events
@@ -23,8 +23,9 @@ _Fault = tuple[int, int | None, str]
 class Decoder:
     """Decodes each record by itself, so that no fault reaches beyond its own event."""
 
-    def __init__(self, fields: Fields, needs_time: bool = False) -> None:
+    def __init__(self, fields: Fields, needs_time: bool = False, passes_time_on: bool = False) -> None:
         self._fields, self._needs_time = fields, needs_time
+        self._doubts_dates = dates.are_doubted(fields, needs_time or passes_time_on)
         self._names = {part: getattr(fields, part) for part in PARTS}
         self._direct = _direct_decoder(self._names) if fields.envelope == "none" else None
 
@@ -46,6 +47,7 @@ class Decoder:
             self._names,
             time_unit=self._fields.time_unit,
             needs_time=self._needs_time,
+            doubts_dates=self._doubts_dates,
             record_time=np.asarray(record_time)[owner] if np.ndim(record_time) else record_time,
             partition=np.asarray(partition)[owner] if np.ndim(partition) else partition,
         )
@@ -92,7 +94,7 @@ class Decoder:
         if value is None and self._fields.envelope == "debezium":
             return events, indices
         try:
-            parsed = _load(value)
+            parsed = load(value)
         except ValueError as error:
             faults.append((record, None, str(error)))
             return events, indices
@@ -108,7 +110,7 @@ class Decoder:
 
     def _rejections(self, value: bytes, position: dict[str, Any], faults: list[_Fault]) -> list[RejectedRecord]:
         try:
-            parsed = _load(value)
+            parsed = load(value)
         except ValueError:
             parsed = None
         rejections = []
@@ -131,25 +133,6 @@ def excerpt(value: bytes) -> str:
     return value[: limits.REJECTED_TEXT_BYTES].decode(errors="replace")
 
 
-def encode_events(batch: EventBatch) -> list[bytes]:
-    """One JSON object for each event, under the default field names."""
-    encode = msgspec.json.Encoder().encode
-    ids = (batch.source.to_pylist(), batch.target.to_pylist())
-    encoded = []
-    for source, target, op, weight, time in zip(
-        *ids, batch.op.tolist(), batch.weight.tolist(), batch.time.tolist(), strict=True
-    ):
-        event = {"op": "erase", "node": source} if op == ERASE else {"source": source, "target": target}
-        if op not in (ADD, ERASE):
-            event["op"] = "delete"
-        if weight != 1:
-            event["weight"] = weight
-        if time == time:
-            event["time"] = int(time) if time.is_integer() else time
-        encoded.append(encode(event))
-    return encoded
-
-
 def _direct_decoder(names: dict[str, str]) -> Callable[[bytes], Any] | None:
     """Decodes straight into events, where the names are plain keys."""
     keys = {part: name or f"unread {part} of hoped" for part, name in names.items()}
@@ -163,7 +146,7 @@ def _direct_decoder(names: dict[str, str]) -> Callable[[bytes], Any] | None:
     return msgspec.json.Decoder(event | list[event]).decode
 
 
-def _load(value: bytes | None) -> Any:
+def load(value: bytes | None) -> Any:
     if not value:
         raise ValueError("the record's value is null" if value is None else "the record is empty")
     if len(value) > limits.RECORD_BYTES:

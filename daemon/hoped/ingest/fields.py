@@ -18,3 +18,11 @@ class Fields(BaseModel):
     time_unit: Literal["s", "ms", "us", "ns"] = "s"  # of a time that is a number
     op: str = "op"
     node: str = "node"
+
+    def is_renamed(self, part: str) -> bool:
+        """Whether the part has a name, and not its default one."""
+        return getattr(self, part) not in ("", part)
+
+    def is_set(self, key: str) -> bool:
+        """Whether the user gave this key, even as its default."""
+        return key in self.model_fields_set

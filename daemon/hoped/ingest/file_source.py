@@ -11,10 +11,11 @@ import numpy as np
 import xxhash
 
 from hoped.errors import HopedError, UnavailableError
-from hoped.events import EventBatch
-from hoped.ingest import limits
+from hoped.events import ADD, EventBatch
+from hoped.ingest import dates, limits
 from hoped.ingest.columns import id_offsets, rows_of
 from hoped.ingest.decode import Decoder, excerpt
+from hoped.ingest.doubts import JsonKeys, check_columns_are_for_another, check_first_times
 from hoped.ingest.files import decode_lines, read_edges
 from hoped.ingest.marks import mark
 from hoped.ingest.source import Delivery, Position
@@ -74,7 +75,9 @@ class _Followed:
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self._path, self._settings = path, settings
+        check_columns_are_for_another(path, settings)
         self._decoder = Decoder(settings.fields, settings.needs_time)
+        self._keys: JsonKeys | None = JsonKeys(path, settings.fields)  # until the first edges are read
         self._position = self._top()
         self._first_size = 0
         self._exhausted: tuple[int, ...] | None = None  # the file's state when it had no further whole line
@@ -110,6 +113,7 @@ class _Followed:
             if in_long_line and lines:
                 lines[0], in_long_line = b"", False
             events, rejections = decode_lines(self._decoder, lines, line, self._path)
+            self._check_first(lines, events, start)
             if not lines and (in_long_line or len(rest) > limits.RECORD_BYTES):
                 if not in_long_line:
                     reason = f"the line is over the limit of {limits.RECORD_BYTES} bytes"
@@ -131,6 +135,15 @@ class _Followed:
 
     def close(self) -> None:
         """Nothing stays open between reads."""
+
+    def _check_first(self, lines: list[bytes], events: EventBatch, offset: int) -> None:
+        if not offset and dates.are_doubted(self._settings.fields, self._settings.needs_time):
+            check_first_times(self._path, events)
+        if self._keys and (events.op == ADD).any():
+            self._keys.watch(lines, events)
+            if fault := self._keys.fault():  # only a warning, since later lines may have the key
+                log.warning("%s", fault)
+            self._keys = None
 
     def _opened(self) -> BinaryIO:
         try:

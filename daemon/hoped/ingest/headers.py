@@ -14,6 +14,9 @@ log = logging.getLogger(__name__)
 Places = dict[str, int]  # the column of each part that the file has
 
 _FILLER = "(?:node|vertex|user|account|numeric|id|name|address)"
+ENDS = ("source", "target")
+# These also name times, texts and much else, so each stands for an end only beside its partner.
+_VAGUE_PAIRS = [("start", "end"), ("head", "tail"), ("subject", "object")]
 _USUAL = {
     "source": f"{_FILLER}*(?:source|src|from|origin|start|head|subject|follower|sender|citing){_FILLER}*|{_FILLER}+1",
     "target": f"{_FILLER}*(?:target|tgt|trg|dst|dest|destination|to|end|tail|object|followee|followed|following"
@@ -23,8 +26,7 @@ _USUAL = {
     "op": "op",
     "node": "node",
 }
-_PAIRS = [("user", "item"), ("userid", "itemid"), ("userid", "movieid"), ("userid", "productid")]
-_DEFAULT = Fields()
+_TWO_KINDS = [("user", "item"), ("userid", "itemid"), ("userid", "movieid"), ("userid", "productid")]
 
 
 def listed_places(columns: str) -> Places:
@@ -44,20 +46,28 @@ def has_ends(places: Places) -> bool:
     return "source" in places and "target" in places
 
 
+def without_time(places: Places) -> str:
+    """The `--columns` that reads the same columns, but for the time."""
+    parts = {column: part for part, column in places.items() if part != "time"}
+    return ",".join(parts.get(column, "skip") for column in range(max(places.values()) + 1))
+
+
 def named_places(names: Sequence[str], fields: Fields) -> dict[str, list[int]]:
-    """For each part, the columns that are named like it. The name in `fields` goes before the usual ones."""
+    """For each part, the columns that are named like it.
+
+    A name that the user set goes before the usual ones, and so does the pair of `source` and `target`.
+    """
     plain = [_plain(name) for name in names]
-    found: dict[str, list[int]] = {}
-    for part in PARTS:
-        own = getattr(fields, part)
-        if exact := [column for column, name in enumerate(plain) if own and name == _plain(own)]:
-            found[part] = exact
+    own = {part: _plain(name) for part in PARTS if (name := getattr(fields, part))}
+    exact = {part: [column for column, name in enumerate(plain) if name == own[part]] for part in own}
+    paired = all(exact.get(end) for end in ENDS)
+    found = {part: exact[part] for part in own if exact[part] and (fields.is_set(part) or (paired and part in ENDS))}
     taken = {column for columns in found.values() for column in columns}
     for part in PARTS:
-        if part not in found and getattr(fields, part) == getattr(_DEFAULT, part):
+        if part not in found and getattr(fields, part) == part:
             usual = [c for c, name in enumerate(plain) if c not in taken and re.fullmatch(_USUAL[part], name)]
             found |= {part: usual} if usual else {}
-    for source, target in _PAIRS:
+    for source, target in _TWO_KINDS:
         if "source" not in found and "target" not in found and source in plain and target in plain:
             found |= {"source": [plain.index(source)], "target": [plain.index(target)]}
     return found
@@ -69,33 +79,63 @@ def is_header(names: Sequence[str], fields: Fields) -> bool:
 
 def header_places(names: Sequence[str], fields: Fields) -> Places:
     """The places that a header gives. Raises ValueError where it leaves them open."""
-    found = named_places(names, fields)
+    named = named_places(names, fields)
+    found = _without_vague_ends(names, named, fields)
     for part in PARTS:
-        own = getattr(fields, part)
-        if own and own != getattr(_DEFAULT, part) and part not in found and part != "node":
-            raise ValueError(f"no column is named {shown(own)}, the setting fields.{part}; there are {_listed(names)}")
+        if fields.is_renamed(part) and part not in found and part != "node":
+            own = shown(getattr(fields, part))
+            raise ValueError(f"no column is named {own}, the setting fields.{part}; there are {listed(names)}")
         if len(found.get(part, ())) > 1:
-            twins = _listed([names[column] for column in found[part]])
-            raise ValueError(f"each of {twins} could be the {part}; choose with --columns")
+            twins = listed([names[column] for column in found[part]])
+            raise ValueError(f"each of {twins} could be the {part}; choose with --columns, like source,target,skip")
     places = {part: columns[0] for part, columns in found.items()}
     others = [column for column, name in enumerate(names) if name and column not in places.values()]
-    lacking = [part for part in ("source", "target") if part not in places]
-    if len(lacking) == len(others):
-        return places | dict(zip(lacking, others, strict=True))
-    if lacking:
-        raise ValueError(
-            f"none of the columns {_listed(names)} is named like the {lacking[0]}; "
-            "say what each holds, like --columns source,target,skip"
-        )
-    if others and not {"weight", "time"} <= places.keys():
-        ignored = _listed([names[column] for column in others])
+    if lacking := [end for end in ENDS if end not in places]:
+        places |= dict(zip(lacking, others, strict=False))
+        # What is left over is taken only where neither its name nor its place speaks against it.
+        if (
+            len(lacking) != len(others)
+            or places["target"] < places["source"]
+            or places["target"] in named.get("source", ())
+        ):
+            raise ValueError(
+                f"none of the columns {listed(names)} is clearly the {lacking[0]}; "
+                "say what each holds, like --columns source,target,skip"
+            )
+    elif others and not {"weight", "time"} <= places.keys():
+        ignored = listed([names[column] for column in others])
         log.warning("ignoring the columns %s; if one is a weight or a time, say so with --columns", ignored)
     return places
+
+
+def names_two_kinds(names: Sequence[str], places: Places) -> bool:
+    """Whether the ends are named as different things, like users and movies."""
+    ends = {_plain(names[places[end]]) for end in ENDS if places[end] < len(names)}
+    return ends in map(set, _TWO_KINDS)
+
+
+def _without_vague_ends(names: Sequence[str], named: dict[str, list[int]], fields: Fields) -> dict[str, list[int]]:
+    """Vague names count only as a pair, where no end has a clear name and no unknown column comes before them."""
+    vague = {
+        column: pair
+        for side, end in enumerate(ENDS)
+        for column in named.get(end, ())
+        for pair in _VAGUE_PAIRS
+        if re.fullmatch(f"{_FILLER}*{pair[side]}{_FILLER}*", _plain(names[column])) and not fields.is_renamed(end)
+    }
+    ends = {end: [column for column in named.get(end, ()) if column not in vague] for end in ENDS}
+    if not any(ends.values()):
+        pairs = set.intersection(*({vague[column] for column in named.get(end, ())} for end in ENDS))
+        ends = {end: [column for column in named.get(end, ()) if vague[column] in pairs] for end in ENDS}
+        known = {column for columns in named.values() for column in columns}
+        if pairs and any(names[c] and c not in known for c in range(min(ends["source"] + ends["target"]))):
+            ends = {end: [] for end in ENDS}
+    return {part: columns for part, columns in (named | ends).items() if columns}
 
 
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name[:100].casefold())
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     return ", ".join(map(shown, names[:20])) or "none"

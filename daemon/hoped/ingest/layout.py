@@ -3,11 +3,13 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 
 from hoped.ingest import limits
-from hoped.ingest.headers import Places, header_places, is_header, listed_places, named_places
+from hoped.ingest.fields import Fields
+from hoped.ingest.headers import ENDS, Places, header_places, is_header, listed_places, named_places
 from hoped.ingest.text import Block, FileFaultError
 from hoped.ingest.values import shown
 from hoped.settings import Settings
@@ -16,8 +18,10 @@ SPACE = " \t\r\n\v\f"
 _SAMPLE_ROWS = 200
 _SEPARATORS = "\t;,|"  # commas within cells are likelier than tabs or semicolons
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
-_PLAIN_COMMENT = re.compile(r"[#%]([\s#%]|$)")
+_PLAIN_COMMENT = re.compile(r"[#%]+(\s|$)")
 _NO_ROW = re.compile(r'[\s,;"]*|"?sep=."?')  # Excel writes bare separators, and a line that names the separator
+_NAMED_SEPARATOR = re.compile(r'"?sep=([\t;,|])"?')
+_KONECT_KIND = re.compile(r"%\s*(sym|bip)\b")
 _ID_NAME = re.compile(r"[_ ](id|ID)$|[a-z]I[dD]$")
 _WORD = re.compile(f"[^{SPACE}]+")
 
@@ -30,21 +34,30 @@ class Layout:
     width: int
     places: Places
     first_line: int  # the first that may hold an edge
-    header: list[str] | None  # a row to drop wherever it recurs, as in files that were joined
-    numeric: bool  # the ids are numbers, so none starts with # or %
+    names: list[str]  # the header, if there is one
+    header_recurs: bool  # a row like the header is no edge, but comes from files that were joined
+    numeric: bool  # the first ids are numbers
+    remarks: frozenset[str]  # the comments above the first edge
+    konect_kind: str | None  # "sym" or "bip"
+    fields: Fields
 
     def is_comment(self, line: str) -> bool:
         """Tell a comment from a row whose id is like #python. Raises ValueError if it could be either."""
         if not line.startswith(("#", "%")):
             return False
-        if self.numeric or _PLAIN_COMMENT.match(line) or len(cells(line, self.separator)) != self.width:
+        spaced = _PLAIN_COMMENT.match(line)
+        if line in self.remarks or not _fits(line, self.separator, self.width) or (spaced and self.separator is None):
             return True
-        if self.separator is None:
-            raise ValueError(
-                f"{shown(line)} could be a comment or an edge; put a space after a comment's {line[0]}, "
-                "or separate the columns by commas or tabs"
-            )
-        return False
+        if self.separator is not None and not spaced and not self.numeric:
+            return False
+        if is_header(_unmarked_cells(line, self.separator), self.fields):
+            return True
+        remedy = (
+            f"put a space after a comment's {line[0]}, or separate the columns by commas"
+            if self.separator is None
+            else "remove it if it is a comment, or else put its first cell in double quotes"
+        )
+        raise ValueError(f"{shown(line)} could be a comment or an edge; {remedy}")
 
 
 def cells(line: str, separator: str | None) -> list[str]:
@@ -62,7 +75,9 @@ def layout_of(block: Block, suffix: str, settings: Settings) -> Layout | None:
     listed = listed_places(settings.columns) if settings.columns else None
     comments: list[Line] = []
     sample: list[Line] = []
+    stated = None
     for number, line in enumerate(block.data.decode().split("\n"), block.first_line):
+        stated = stated or _NAMED_SEPARATOR.fullmatch(line)
         if _NO_ROW.fullmatch(line):
             continue
         (comments if _PLAIN_COMMENT.match(line.lstrip()) else sample).append((number, line))
@@ -74,18 +89,17 @@ def layout_of(block: Block, suffix: str, settings: Settings) -> Layout | None:
         if max(map(line.count, _SEPARATORS + " ")) >= limits.SEPARATORS_IN_LINE:
             raise FileFaultError(f"line {number}", f"over the limit of {limits.SEPARATORS_IN_LINE} separators")
     unmarked = [line for line in sample if line[1].lstrip()[0] not in "#%"] or sample
-    separator = _separator(unmarked, suffix, settings)
+    separator = stated[1] if stated else _separator(unmarked, suffix, settings)
     rows = [cells(line, separator) for _, line in unmarked]
     (number, text), first, rest = unmarked[0], rows[0], rows[1:]
-    start = sample[0][0]
+    above = sorted(line for line in comments + sample if line[0] < number)
     try:
         if not settings.header:
             _check_no_title(unmarked, rows, settings)
-        above = max((line for line in comments + sample if line[0] < number), default=(0, ""))
-        remark = cells(above[1].lstrip(SPACE + "#%"), separator)
-        names = None
+        remark = _unmarked_cells(above[-1][1], separator) if above else []
+        names, start = [], number
         if len(remark) == len(first) and is_header(remark, settings.fields) and not is_header(first, settings.fields):
-            names, start = remark, number
+            names = remark
         elif settings.header or _first_is_header(first, rest, settings):
             names, start, rows = first, number + 1, rest
         width = len(rows[0]) if listed and settings.header and rows else len(first)
@@ -98,11 +112,30 @@ def layout_of(block: Block, suffix: str, settings: Settings) -> Layout | None:
         places = listed or (header_places(names[:width], settings.fields) if names else _unnamed_places(width, rows))
     except ValueError as error:
         raise FileFaultError(f"line {number}", str(error)) from None
-    ends = (places["source"], places["target"])
-    numeric = all(_NUMBER.fullmatch(row[end]) for row in rows if row != names for end in ends if end < len(row))
-    # node1 node2 may well be an edge further down, among ids that are text.
-    recurs = names and is_header(names, settings.fields) and (numeric or not any(n[-1:].isdigit() for n in names))
-    return Layout(separator, width, places, start, names[:width] if names and recurs else None, numeric)
+    ends = [places[end] for end in ENDS]
+    ids = {row[end] for row in rows if row != names for end in ends if end < len(row)}
+    numeric = bool(ids) and all(map(_NUMBER.fullmatch, ids))
+    if not names and not numeric:  # the first edges may be like #python,ann
+        start = next((n for n, line in sample if n < start and _fits(line, separator, width)), start)
+    # A row of counts may well be an edge further down, and so may node1 node2 among ids like node7.
+    recurs = len(names) >= width and not any(_NUMBER.fullmatch(names[e]) or _has_kin(names[e], ids) for e in ends)
+    remarks = frozenset(line.lstrip(SPACE) for n, line in above if n < start)
+    kind = next((found[1] for _, line in above if (found := _KONECT_KIND.match(line))), None)
+    return Layout(separator, width, places, start, names[:width], recurs, numeric, remarks, kind, settings.fields)
+
+
+def _unmarked_cells(comment: str, separator: str | None) -> list[str]:
+    return cells(comment.lstrip(SPACE + "#%"), separator)
+
+
+def _fits(line: str, separator: str | None, width: int) -> bool:
+    row = cells(line, separator)
+    return len(row) >= width and not any(row[width:])
+
+
+def _has_kin(name: str, ids: set[str]) -> bool:
+    """Whether the name ends in a digit, and some id differs from it only in that number."""
+    return name[-1:].isdigit() and any(map(re.compile(re.escape(name[:-1]) + r"\d+").fullmatch, ids))
 
 
 def _separator(lines: list[Line], suffix: str, settings: Settings) -> str | None:
@@ -122,6 +155,9 @@ def _separator(lines: list[Line], suffix: str, settings: Settings) -> str | None
 
     usual = {".csv": ",", ".tsv": "\t"}.get(suffix, "")
     best = max(usual + _SEPARATORS, key=evenness)
+    even = evenness(best)
+    if even and len(tied := [separator for separator in "\t;," if evenness(separator) == even]) > 1:
+        best = _likeliest(tied, lines, settings)
     rows = [cells(text, best) for text in texts]
     if is_header(rows[0], settings.fields):
         mixed = best == "\t" and any("\t" not in text for text in texts)
@@ -129,7 +165,6 @@ def _separator(lines: list[Line], suffix: str, settings: Settings) -> str | None
     alike = all(len(row) == len(words[0]) > 1 for row in words)
     if alike and is_header(words[0], settings.fields):
         return " " if texts[0].startswith('"') else None
-    even = evenness(best)
     if not even or (best != usual and (2 * even < len(rows) or (alike and even < len(rows)))):
         return " " if texts[0].startswith('"') else None
     if alike and not usual and all(any(" " in cell for cell in row) for row in rows):
@@ -142,6 +177,28 @@ def _separator(lines: list[Line], suffix: str, settings: Settings) -> str | None
                 f"the columns could be {shown(rows[0])} or {shown(words[0])}; say which with --columns",
             )
     return best
+
+
+def _likeliest(separators: list[str], lines: list[Line], settings: Settings) -> str:
+    """Choose among separators that split the lines equally evenly."""
+    rows = {separator: [cells(text, separator) for _, text in lines] for separator in separators}
+    last = settings.columns.count(",") if settings.columns else 1
+    signs: list[Callable[[str], bool]] = [
+        lambda separator: is_header(rows[separator][0], settings.fields),
+        lambda separator: any(any(row[last:]) for row in rows[separator]),
+        lambda separator: not any(cell.count('"') % 2 for row in rows[separator] for cell in row),
+        lambda separator: separator != "\t" or not all(row[0].endswith((",", ";")) for row in rows[separator]),
+        lambda separator: separator == "\t",
+    ]
+    for sign in signs:
+        separators = list(filter(sign, separators)) or separators
+    if len(separators) > 1:
+        one, other = (shown(rows[separator][0]) for separator in separators)
+        raise FileFaultError(
+            f"line {lines[0][0]}",
+            f"the columns could be {one} or {other}; start the file with a header, or with the line sep=; or sep=,",
+        )
+    return separators[0]
 
 
 def _has_empty_tab_cells(texts: list[str], suffix: str) -> bool:
@@ -171,10 +228,9 @@ def _first_is_header(first: list[str], rest: list[list[str]], settings: Settings
         return True
     if "source" in found and "target" in found:
         name = first[found["source"][0]]
-        family = re.compile(re.escape(name[:-1]) + r"\d+")
         ids = {cell for row in rest if row != first for cell in row[:2] if cell}
         # node1 node2 is in doubt above rows like node2 node7, and so is start end above start middle.
-        kin = any(map(family.fullmatch, ids)) if name[-1].isdigit() else not ids.isdisjoint(first[:2])
+        kin = _has_kin(name, ids) if name[-1].isdigit() else not ids.isdisjoint(first[:2])
         if not kin or name.lower() in (settings.fields.source.lower(), "src", "from"):
             return True
         in_doubt = True

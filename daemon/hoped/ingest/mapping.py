@@ -29,12 +29,12 @@ def raw_events(item: object, fields: Fields) -> list[RawEvent]:
         raise ValueError(f"an event is a JSON object, not {'null' if item is None else shown(item)}")
     return [
         RawEvent(
-            _find(item, fields.source),
-            _find(item, fields.target),
-            _find(item, fields.weight, 1.0),
-            _find(item, fields.time),
-            _find(item, fields.op),
-            _find(item, fields.node),
+            find(item, fields.source),
+            find(item, fields.target),
+            find(item, fields.weight, 1.0),
+            find(item, fields.time),
+            find(item, fields.op),
+            find(item, fields.node),
         )
     ]
 
@@ -45,7 +45,12 @@ def is_change(item: object) -> bool:
     return isinstance(change, dict) and "op" in change and ("before" in change or "after" in change)
 
 
-def _find(item: Any, name: str, absent: object = None) -> Any:
+def row_of(item: object, fields: Fields) -> object:
+    """The object that `fields` names the keys of."""
+    return find(_payload(item), "after") if fields.envelope == "debezium" else item
+
+
+def find(item: Any, name: str, absent: object = None) -> Any:
     while name and isinstance(item, dict):
         if name in item:
             return item[name]
@@ -55,36 +60,36 @@ def _find(item: Any, name: str, absent: object = None) -> Any:
 
 
 def _payload(item: object) -> Any:
-    return _find(item, "payload", item)
+    return find(item, "payload", item)
 
 
 def _changes(item: object, fields: Fields) -> list[RawEvent]:
     change = _payload(item)
-    op = _find(change, "op")
+    op = find(change, "op")
     if change is None or op == "m":  # a tombstone, or a message that is no change of a row
         return []
     if op == "t":
         raise ValueError("the table was truncated, but its edges stay in the graph; remove rows with DELETE")
     if op not in ("c", "r", "u", "d"):
         raise ValueError(f"no Debezium change: its op is {shown(op)}, not c, r, u or d")
-    millis = _find(change, "source.ts_ms")
+    millis = find(change, "source.ts_ms")
     known = type(millis) is int and 0 < millis < 1000 * limits.EPOCH_SECONDS
     committed = datetime.fromtimestamp(millis / 1000, UTC) if known else None
     before, after = change.get("before"), change.get("after")
-    old = (_find(before, fields.source), _find(before, fields.target))
+    old = (find(before, fields.source), find(before, fields.target))
     # In place of an old value that it lacks, Debezium puts null or, in a NOT NULL column, "" or 0.
     has_old = None not in old and "" not in old and old != (0, 0)
     delete = RawEvent(*old, time=committed, op="delete")
     if op == "d":
         if not has_old:
-            table = _find(change, "source.table")
+            table = find(change, "source.table")
             table = table if isinstance(table, str) and table.isidentifier() and len(table) < 200 else "…"
             raise ValueError(
                 f"the delete lacks the old {fields.source} and {fields.target}, so the table's replica identity "
                 f"does not cover them; run ALTER TABLE {table} REPLICA IDENTITY FULL"
             )
         return [delete]
-    new = (_find(after, fields.source), _find(after, fields.target))
-    weight, time = _find(after, fields.weight), _find(after, fields.time)
+    new = (find(after, fields.source), find(after, fields.target))
+    weight, time = find(after, fields.weight), find(after, fields.time)
     add = RawEvent(*new, 1.0 if weight is None else weight, committed if time is None else time)
     return [delete, add] if op == "u" and has_old and old != new else [add]

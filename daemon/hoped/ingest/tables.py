@@ -1,6 +1,7 @@
 """Splits the blocks of a text table into columns."""
 
 import csv
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,11 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
+from hoped.ingest.headers import ENDS
 from hoped.ingest.layout import SPACE, Layout, cells
 from hoped.ingest.text import Block, FileFaultError
 from hoped.ingest.values import shown
-
-_ENDS = ("source", "target")
 
 
 class Rows(NamedTuple):
@@ -30,12 +30,24 @@ def table_rows(blocks: Iterator[Block], layout: Layout) -> Iterator[Rows]:
         if not block.data:
             continue
         rows = _regular_rows(block, layout) or _odd_rows(block, blocks, layout)
-        if layout.header:
-            source, target = (pc.equal(rows.columns[end], layout.header[layout.places[end]]) for end in _ENDS)
-            if (repeated := pc.and_(source, target)).true_count:
-                keep = ~np.asarray(repeated)
-                rows = Rows({part: column.filter(keep) for part, column in rows.columns.items()}, rows.numbers[keep])
-        yield rows
+        yield _without_headers(rows, layout) if layout.header_recurs else rows
+
+
+def _without_headers(rows: Rows, layout: Layout) -> Rows:
+    def rows_like(source: str, target: str) -> pa.BooleanArray:
+        alike = pc.equal(rows.columns["source"], source)
+        return pc.and_(alike, pc.equal(rows.columns["target"], target)) if alike.true_count else alike
+
+    source, target = (layout.names[layout.places[end]] for end in ENDS)
+    if source != target and (swapped := rows_like(target, source)).true_count:
+        raise FileFaultError(
+            f"line {rows.numbers[np.asarray(swapped)][0]}",
+            "the header recurs with its ends swapped; join only files that have their columns in one order",
+        )
+    if not (repeated := rows_like(source, target)).true_count:
+        return rows
+    keep = ~np.asarray(repeated)
+    return Rows({part: column.filter(keep) for part, column in rows.columns.items()}, rows.numbers[keep])
 
 
 def _regular_rows(block: Block, layout: Layout) -> Rows | None:
@@ -61,8 +73,7 @@ def _split_at_spaces(data: bytes, layout: Layout) -> dict[int, pa.Array] | None:
 
 
 def _split_as_csv(data: bytes, layout: Layout) -> dict[int, pa.Array] | None:
-    # Arrow passes a quote that never ends, and takes one after a space for text.
-    if b'"' in data and (data.count(b'"') % 2 or (layout.separator != " " and b' "' in data)):
+    if b'"' in data and not _quotes_enclose_cells(data, layout.separator or " "):
         return None
     try:
         table = arrow_csv.read_csv(
@@ -83,6 +94,22 @@ def _split_as_csv(data: bytes, layout: Layout) -> dict[int, pa.Array] | None:
     return {place: pc.ascii_trim_whitespace(table[place].chunk(0)) for place in {0, *layout.places.values()}}
 
 
+def _quotes_enclose_cells(data: bytes, separator: str) -> bool:
+    """Arrow passes a quote that never ends, takes one after a space for text, and drops those of `"Al" Y`."""
+    text = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(text == ord('"'))
+    # Before the block's first byte comes, by wrapping around, its last: a line end.
+    beside = text[quotes[::2] - 1].tobytes() + text[quotes[1::2] + 1].tobytes()
+    return len(quotes) % 2 == 0 and not beside.translate(None, f'"\n{separator}'.encode())
+
+
+def _cells_as_spelled(line: str, separator: str) -> list[str]:
+    """Splits a line in which text follows a closing quote. Quotes that do not enclose their cell are part of it."""
+    mark = re.escape(separator)
+    found = re.findall(f' *+(?:"((?:[^"]|"")*+)" *|([^{mark}]*)){mark}', line + separator)
+    return [bare or quoted.replace('""', '"') for quoted, bare in found]
+
+
 def _odd_rows(block: Block, later: Iterator[Block], layout: Layout) -> Rows:
     """Also takes blocks from `later`, if a quoted cell goes on there."""
     waiting = _last_line_first(block)
@@ -100,6 +127,19 @@ def _odd_rows(block: Block, later: Iterator[Block], layout: Layout) -> Rows:
 
     lines = following_lines()
     reader = csv.reader(lines, delimiter=layout.separator or " ", skipinitialspace=True, strict=True)
+
+    def next_row() -> list[str]:
+        if layout.separator is None:
+            return cells(next(lines), None)
+        line, before = waiting[-1], number
+        try:
+            row = next(reader)
+        except csv.Error as error:
+            if number > before + 1 or layout.separator == " " or "expected after" not in str(error):
+                raise
+            row = _cells_as_spelled(line, layout.separator)
+        return [cell.strip(SPACE) for cell in row]
+
     columns: dict[int, list[str]] = {place: [] for place in layout.places.values()}
     numbers = []
     while waiting:
@@ -108,13 +148,13 @@ def _odd_rows(block: Block, later: Iterator[Block], layout: Layout) -> Rows:
             if layout.is_comment(line.lstrip(SPACE)):
                 next(lines)
                 continue
-            row = cells(next(lines), None) if layout.separator is None else [c.strip(SPACE) for c in next(reader)]
+            row = next_row()
             if not any(row):
                 continue
             if len(row) < layout.width or any(row[layout.width :]):
                 short = "; is the file cut short?" if len(row) < layout.width and not waiting else ""
                 raise ValueError(f"{shown(line)} has {len(row)} columns, but the table has {layout.width}{short}")
-            if number > start and any("\n" in row[layout.places[end]] for end in _ENDS):
+            if number > start and any("\n" in row[layout.places[end]] for end in ENDS):
                 raise ValueError("an id holds a line break; is there a stray quote?")
         except ValueError as error:
             raise FileFaultError(f"line {start}", str(error)) from None

@@ -46,7 +46,8 @@ def blocks(stream: BinaryIO) -> Iterator[Block]:
     try:
         while text := reader.read(_BLOCK_CHARACTERS):
             text += reader.readline(limits.RECORD_BYTES + 1)
-            text = text.removesuffix("\n") + "\n"
+            # Each of several files that were joined may have begun with a byte-order mark.
+            text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n").removesuffix("\n") + "\n"
             try:
                 data = text.encode()
             except UnicodeEncodeError as error:

@@ -66,6 +66,14 @@ def op_of(value: object) -> int:
     raise ValueError(f"is {shown(value)}, not add, delete or erase")
 
 
+def is_number(value: object) -> bool:
+    try:
+        _number(value)
+    except ValueError:
+        return False
+    return True
+
+
 def _number(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float | str | Decimal):
         raise ValueError

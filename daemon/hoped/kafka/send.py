@@ -13,7 +13,7 @@ import msgspec
 from hoped.errors import HopedError
 from hoped.events import ERASE, EventBatch
 from hoped.ingest.columns import rows_of
-from hoped.ingest.decode import encode_events
+from hoped.ingest.encode import check_writable, encode_events
 from hoped.ingest.files import read_edges
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.cluster import Cluster
@@ -29,8 +29,9 @@ def send(path: Path, address: KafkaAddress, settings: Settings, rate: float | No
     """One record for each event, at most `rate` a second. Returns their number once all are acknowledged."""
     if rate is not None and not rate > 0:
         raise HopedError(f"the rate must be above 0 edges a second, not {rate}")
+    check_writable(settings.fields)
     with activity(f"Sending {path}") as update, closing(Cluster(address, settings.kafka)) as cluster:
-        batches = read_edges(path, settings, lambda fraction: update(fraction=fraction))
+        batches = read_edges(path, settings, lambda fraction: update(fraction=fraction), passes_time_on=True)
         first = next(batches, EventBatch.of([], []))  # a bad file fails before a topic is made for it
         with cluster.guard():
             cluster.create_missing({address.name: {}})
@@ -47,7 +48,7 @@ def send(path: Path, address: KafkaAddress, settings: Settings, rate: float | No
             with cluster.guard():
                 try:
                     for key, value, op in chain.from_iterable(
-                        _records(batch, settings.undirected) for batch in chain([first], batches)
+                        _records(batch, settings) for batch in chain([first], batches)
                     ):
                         stamp = clock.tick(erase=op == ERASE)
                         unacknowledged.append(producer.send(address.name, value, key, timestamp_ms=stamp))
@@ -68,13 +69,13 @@ def send(path: Path, address: KafkaAddress, settings: Settings, rate: float | No
     return sent
 
 
-def _records(batch: EventBatch, undirected: bool) -> Iterator[tuple[bytes, bytes, int]]:
+def _records(batch: EventBatch, settings: Settings) -> Iterator[tuple[bytes, bytes, int]]:
     """Key, value and operation. The key is the edge, so that its events share a partition and stay in order."""
     for start in range(0, len(batch), _SLICE):
         part = rows_of(batch, slice(start, start + _SLICE))
         pairs = zip(part.source.to_pylist(), part.target.to_pylist(), strict=True)
-        keys = (msgspec.json.encode(sorted(pair) if undirected else pair) for pair in pairs)
-        yield from zip(keys, encode_events(part), part.op.tolist(), strict=True)
+        keys = (msgspec.json.encode(sorted(pair) if settings.undirected else pair) for pair in pairs)
+        yield from zip(keys, encode_events(part, settings.fields), part.op.tolist(), strict=True)
 
 
 class _Clock:
