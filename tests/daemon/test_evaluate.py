@@ -80,6 +80,26 @@ def test_a_split_by_time_sees_nothing_of_the_future():
     assert np.linalg.matrix_power(split.seen.toarray(), 5)[first, sixth] == 1
 
 
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        (np.arange(100) // 25, 0.25),
+        (np.digitize(np.arange(100), [10, 85]), 0.15),
+        (np.arange(100) >= 54, "46% or 0%"),
+        (np.arange(100) >= 1, "99% or 0%"),
+        (np.zeros(100), "100% or 0%"),
+        ([*range(99), np.nan], "missing in 1 of 100"),
+    ],
+)
+def test_a_split_by_time_hides_about_a_fifth_or_says_why_not(times, expected):
+    batch = EventBatch.of([str(i % 10) for i in range(100)], [f"t{i // 10}" for i in range(100)], time=times)
+    split = splits.hide_latest([batch], GraphRules(), np.random.default_rng(0))
+    if isinstance(expected, str):
+        assert expected in split
+    else:
+        assert split.share == expected == (100 - split.seen.nnz) / 100
+
+
 def test_the_report_agrees_with_a_dense_svd(tmp_path):
     path = written(tmp_path, np.column_stack([PAIRS, np.arange(3000)]), "source,target,time")
     report = evaluate(path, Settings(dim=16, tol=1e-4))
@@ -111,7 +131,8 @@ def test_the_command_prints_a_table_or_the_same_json_each_time(tmp_path, capsys)
         outputs.append(capsys.readouterr().out)
     assert outputs[0] == outputs[1]
     report = json.loads(outputs[0])
-    assert report["split"] == "random"
+    assert (report["split"], report["split_reason"], report["hidden_share"]) == ("random", "no edge has a time", 0.2)
+    assert "since no edge has a time: 20%" in outputs[2]
     for by_k in report["recommendation"]["map"].values():
         assert by_k["10"] > 0.03
         assert f"{by_k['10']:.4f}" in outputs[2]

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from hoped.evaluate.evaluation import evaluate
 from hoped.evaluate.report import ByMethod, Report
-from hoped.evaluate.splits import HIDDEN_SHARE
+from hoped.ingest import dates
 from hoped.progress import activity
 from hoped.settings import Settings
 
@@ -35,10 +35,13 @@ def _print(report: Report, console: Console) -> None:
     beta = "" if report.beta is None else f", beta {report.beta:.4g}"
     console.print(f"{report.nodes:,} nodes, {report.edges:,} edges; {report.proximity}{beta}, dim {report.dim}")
     if report.split_time is None:
-        console.print(f"Split at random, with {HIDDEN_SHARE:.0%} of the edges hidden.")
+        console.print(
+            f"Split at random, since {report.split_reason}: {report.hidden_share:.0%} of the edges are hidden."
+        )
     else:
         console.print(
-            f"Split by time: edges that first appear from {_date(report.split_time)} on are hidden. "
+            f"Split by time: the {report.hidden_share:.0%} of the edges that first appear from "
+            f"{_date(report.split_time)} on are hidden. "
             f"{report.unscored_edges:,} of them reach a new node, and are not scored."
         )
     if not report.converged:
@@ -64,7 +67,10 @@ def _print(report: Report, console: Console) -> None:
 
 
 def _date(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds") if seconds > 0 else f"time {seconds:g}"
+    """A small number may be a count or a date like 20240131, so it is shown as it came."""
+    if seconds < dates.SMALL:
+        return f"time {seconds:.15g}"
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
 def _by_method(figures: dict[str, ByMethod]) -> Table:

@@ -41,7 +41,8 @@ def evaluate(path: Path, settings: Settings, *, seed: int = 0, update: Update | 
         raise HopedError(
             f"{path} gives {edges.nnz} edges of positive weight between two nodes; evaluation needs {_FEWEST_EDGES}"
         )
-    by_time = splits.hide_latest(batches, rules, rng)
+    latest = splits.hide_latest(batches, rules, rng)
+    by_time, why_random = (None, latest) if isinstance(latest, str) else (latest, None)
     del batches
     if by_time and not by_time.hidden.nnz:
         raise HopedError(
@@ -72,6 +73,7 @@ def evaluate(path: Path, settings: Settings, *, seed: int = 0, update: Update | 
 
     update("Link prediction", 0.4)
     split: Split = by_time or splits.hide_edges(whole, rules.undirected, rng)
+    link_share = split.hidden.nnz / edges.nnz
     embedding = embed(split.seen, widest if by_time else settings.dim)
     sources = splits.sample_sources(splits.findable(split.seen), rng)
     link_prediction = _rank_pairs(methods(split.seen, embedding), sources, split.hidden, split.seen)
@@ -99,6 +101,8 @@ def evaluate(path: Path, settings: Settings, *, seed: int = 0, update: Update | 
         seed=seed,
         converged=all(converged),
         split="time" if by_time else "random",
+        split_reason=why_random,
+        hidden_share=by_time.share if by_time else link_share,
         split_time=by_time.time if by_time else None,
         unscored_edges=by_time.unscored if by_time else 0,
         reconstruction=reconstruction,

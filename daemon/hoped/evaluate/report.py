@@ -40,6 +40,8 @@ class Report(Struct, kw_only=True):
     seed: int
     converged: bool
     split: Literal["time", "random"]
+    split_reason: str | None  # why the split is not by time
+    hidden_share: float  # of all edges, for link prediction
     split_time: float | None  # edges that first appear at this time or later are hidden
     unscored_edges: int  # hidden by time, but with an end that had no edge before
     reconstruction: PairRanking

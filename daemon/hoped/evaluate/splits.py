@@ -12,6 +12,7 @@ from hoped.graph import Graph, GraphRules
 from hoped.ingest.columns import rows_of
 
 HIDDEN_SHARE = 0.2
+_LEAST_SHARE, _MOST_SHARE = 0.05, 0.3  # that a split by time may hide, where tied times keep it from the usual share
 SOURCES = 1000
 
 Rows = NDArray[np.int64]
@@ -27,6 +28,7 @@ class Split:
 class TimeSplit(Split):
     time: float
     unscored: int
+    share: float
 
 
 def whole_graph(batches: Sequence[EventBatch], rules: GraphRules, rng: np.random.Generator) -> sp.csr_array:
@@ -65,11 +67,14 @@ def hide_out_edges(adjacency: sp.csr_array, undirected: bool, rng: np.random.Gen
     return _hiding(adjacency, np.array(pairs, np.int64).reshape(-1, 2), undirected), sources
 
 
-def hide_latest(batches: Sequence[EventBatch], rules: GraphRules, rng: np.random.Generator) -> TimeSplit | None:
-    """The graph as it stood before the newest share of its edges first appeared. None if the times cannot divide it."""
+def hide_latest(batches: Sequence[EventBatch], rules: GraphRules, rng: np.random.Generator) -> TimeSplit | str:
+    """The graph as it stood before the newest share of its edges first appeared, or why the times cannot divide it."""
     times, op, weights = (np.concatenate([getattr(b, part) for b in batches]) for part in ("time", "op", "weight"))
-    if np.isnan(times[op == ADD]).any():
-        return None
+    timeless = np.isnan(times[op == ADD])
+    if timeless.all():
+        return "no edge has a time"
+    if timeless.any():
+        return f"the time is missing in {timeless.sum():,} of {len(timeless):,} edges"
     # A delete or an erase without a time happens with the event before it.
     times = times[np.maximum.accumulate(np.where(np.isnan(times), 0, np.arange(len(times))))]
     graph = Graph(rules)
@@ -78,14 +83,22 @@ def hide_latest(batches: Sequence[EventBatch], rules: GraphRules, rng: np.random
     adds = adds[np.argsort(times[adds], kind="stable")]
     ends = (np.sort(pairs[adds]) if rules.undirected else pairs[adds]).astype(np.int64)
     firsts = adds[np.sort(np.unique(ends[:, 0] * graph.rows + ends[:, 1], return_index=True)[1])]
-    cut = times[firsts[int((1 - HIDDEN_SHARE) * len(firsts))]]
-    if cut == times[firsts[0]]:
-        return None
+    arrivals = times[firsts]
+    usual = arrivals[int((1 - HIDDEN_SHARE) * len(firsts))]
+    # Edges of one time stay together: all hidden, or else all seen.
+    share, rest = float((arrivals >= usual).mean()), float((arrivals > usual).mean())
+    if share <= _MOST_SHARE:
+        cut = usual
+    elif rest >= _LEAST_SHARE:
+        cut, share = arrivals[arrivals > usual][0], rest
+    else:
+        return f"so many edges share a time that a split by time would hide {share:.0%} or {rest:.0%} of them"
     early = np.split(times < cut, np.cumsum([len(batch) for batch in batches[:-1]], dtype=np.int64))
     seen, row = _shuffled(graph, [rows_of(batch, keep) for batch, keep in zip(batches, early, strict=True)], rng)
-    later = row[pairs[firsts[times[firsts] >= cut]]]
+    later = row[pairs[firsts[arrivals >= cut]]]
     scored = (later >= 0).all(axis=1)
-    return TimeSplit(seen, _hiding(seen, later[scored], rules.undirected).hidden, float(cut), int((~scored).sum()))
+    hidden = _hiding(seen, later[scored], rules.undirected).hidden
+    return TimeSplit(seen, hidden, float(cut), int((~scored).sum()), share)
 
 
 def _shuffled(graph: Graph, batches: Sequence[EventBatch], rng: np.random.Generator) -> tuple[sp.csr_array, Rows]:
