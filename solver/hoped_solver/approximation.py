@@ -15,6 +15,8 @@ from hoped_solver.pairs import Pair, pair_for
 from hoped_solver.precision import SINGLE_PRECISION_SPREAD, one_blas_thread
 
 EXACT_NODES = 1024
+STANDARD_ERROR = 0.004
+MOST_PANELS = 64
 SERIES_TERMS = 100
 KRYLOV_RESTARTS = 100
 
@@ -22,8 +24,8 @@ KRYLOV_RESTARTS = 100
 def approximation_error(adjacency: Any, embedding: Embedding) -> float:
     """‖S − source targetᵀ‖_F / ‖S‖_F for the graph that `embedding` was solved on, and 0 if S is zero.
 
-    It is exact up to 1,024 nodes. Above that, the numerator is estimated from 16 columns of random signs. They are the
-    same at each call, so the trend over a changing graph is smooth.
+    It is exact up to 1,024 nodes. Above that it is estimated from columns of random signs, to a standard error of about
+    0.004. They are the same at each call, so the trend over a changing graph is smooth.
     """
     if (shape := np.shape(adjacency)) != (len(embedding.source),) * 2:
         raise InputError(f"the matrix has shape {shape}, but the embedding has {len(embedding.source)} nodes")
@@ -40,15 +42,33 @@ def approximation_error(adjacency: Any, embedding: Embedding) -> float:
     with one_blas_thread():
         space = LocalSpace(graph.nodes, np.float32 if single else np.float64)
         pair = pair_for(embedding.proximity, embedding.beta, graph, space)
-        probes = space.put(np.eye(graph.nodes, padded(graph.nodes))) if exact else space.signs(PANEL, seed=0)
-        probes = space.compute(probes, against=[space.put(embedding.target)])
-        # In units of σ₁, so that no square leaves the range of float32.
-        start = space.compute(pair.ml(probes) * (pair.scale / sigma[0]))
-        growth = pair.inverse_norm(sigma[0] / pair.scale)
-        whole = _solved_densely(pair, start) if exact else _solved(pair, start, 2e-4 / growth)
-        rest = space.compute(whole - space.put(embedding.source) @ (probes.gram / sigma[0]))
-    tail = float(rest.squares.sum() if exact else rest.squares.mean())
-    return math.sqrt(tail / (tail + float(((sigma / sigma[0]) ** 2).sum())))
+        kept = float(((sigma / sigma[0]) ** 2).sum())
+        if exact:
+            identity = space.put(np.eye(graph.nodes, padded(graph.nodes)))
+            tail = float(_left_out(pair, embedding, identity, exact).sum())
+        else:
+            tail = _estimated_tail(pair, embedding, kept)
+    return math.sqrt(tail / (tail + kept))
+
+
+def _estimated_tail(pair: Pair, embedding: Embedding, kept: float) -> float:
+    """One panel of probes is enough unless a few directions make up most of what is left out."""
+    samples = np.zeros(0)
+    for seed in range(MOST_PANELS):
+        samples = np.append(samples, _left_out(pair, embedding, pair.space.signs(PANEL, seed), exact=False))
+        tail, spread = samples.mean(), samples.std(ddof=1) / math.sqrt(len(samples))
+        if math.sqrt((tail + spread) / (tail + spread + kept)) - math.sqrt(tail / (tail + kept)) <= STANDARD_ERROR:
+            break
+    return float(tail)
+
+
+def _left_out(pair: Pair, embedding: Embedding, probes: Block, exact: bool) -> Array:
+    """‖(S − source targetᵀ) z‖² for each probe z, in units of σ₁² so that it stays in the range of float32."""
+    space, top = pair.space, embedding.singular_values[0]
+    probes = space.compute(probes, against=[space.put(embedding.target)])
+    start = space.compute(pair.ml(probes) * (pair.scale / top))
+    whole = _solved_densely(pair, start) if exact else _solved(pair, start, 2e-4 / pair.inverse_norm(top / pair.scale))
+    return space.compute(whole - space.put(embedding.source) @ (probes.gram / top)).squares
 
 
 def _solved_densely(pair: Pair, block: Block) -> Block:

@@ -19,7 +19,7 @@ from hoped_solver.blocks import PANEL, Array, Block, Sum
 from hoped_solver.extraction import Ritz
 from hoped_solver.pairs import Pair
 
-PROBE_STEPS = 40
+PROBE_STEPS = 400
 
 
 class Correction(NamedTuple):

@@ -48,9 +48,8 @@ def extract(pair: Pair, basis: list[Block], width: int, dim: int, anchor: Array 
     theta, coefficients = ritz_coefficients(pp, qq, basis[0].width, width, epsilon)
     if anchor is not None:
         anchor = coefficients.T @ (qq[:, :width] @ anchor)
-        if theta.all():
-            rotation, theta = held(theta, anchor, budget)
-            coefficients, anchor = coefficients @ rotation, rotation.T @ anchor
+        rotation, theta = held(theta, anchor, budget)
+        coefficients, anchor = coefficients @ rotation, rotation.T @ anchor
     x = pair.space.compute(_combination(basis, coefficients), over=basis[0] if basis[0].width == width else None)
     basis.clear()
     # Rounding in the projected matrices grows with the cancellation in a combination.

@@ -90,8 +90,13 @@ def _next_basis(pair: Pair, ritz: Ritz, residuals: Residuals, dim: int, step: in
     # A Ritz value is too low by about its squared residual over the gap. A shift that is too low makes the equation
     # indefinite, and so would a guard's own value.
     shifts = np.maximum(theta * (1 + np.minimum(4 * estimates**2, estimates.clip(0, 1))), max(theta[dim - 1], 1e-300))
-    # Aim lower where the preconditioner flatters a residual, but no lower than the equation's own error allows.
-    goals = 0.6 * residuals.allowed * np.clip(estimates / np.maximum(residuals.errors, 1e-300), 0.01, 1)
+    # Aim lower after a poor step, and where the preconditioner flatters a residual, but no lower than the equation's
+    # own error allows.
+    goals = (
+        (0.6 if trusted else 0.1)
+        * residuals.allowed
+        * np.clip(estimates / np.maximum(residuals.errors, 1e-300), 0.01, 1)
+    )
     goals = np.maximum(goals, estimates * min(0.1, 0.2 * worst))
     steps = min(step + (8 if worst < NEAR else 3), MOST_INNER_STEPS)
     groups = panels(len(theta))

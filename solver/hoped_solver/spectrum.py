@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import splu
 
 from hoped_solver.blocks import Array, Matrix
 from hoped_solver.errors import InputError
@@ -130,7 +131,25 @@ def _perron_root(cycles: Matrix, component: np.ndarray, limit: float, heartbeat:
         # The shift keeps a periodic component from oscillating.
         x = y + np.repeat(means / 2, sizes) * x
         x = np.maximum(x / np.repeat(np.maximum.reduceat(x, starts), sizes), 1e-280)
+    else:
+        # Powers converge slowly on long cycles, which are cheap to factorise.
+        if len(x) <= 10 * DENSE_NODES or cycles.nnz <= 1.5 * len(x):
+            return _bisected_root(cycles, float(lower), float(upper), heartbeat)
     return float(means.max())
+
+
+def _bisected_root(cycles: Matrix, lower: float, upper: float, heartbeat: Callable[[], None]) -> float:
+    """ρ of a non-negative matrix: λ is above it just when (λI − A) x = 1 has a positive solution."""
+    identity, ones = sp.eye_array(cycles.shape[0]), np.ones(cycles.shape[0])
+    while upper - lower > 1e-10 * upper:
+        heartbeat()
+        middle = (lower + upper) / 2
+        try:
+            above = (splu(sp.csc_array(middle * identity - cycles)).solve(ones) > 0).all()
+        except RuntimeError:  # It is singular.
+            above = False
+        lower, upper = (lower, middle) if above else (middle, upper)
+    return upper
 
 
 def _growth_rate(cycles: Matrix, heartbeat: Callable[[], None]) -> float:

@@ -34,6 +34,16 @@ def test_nothing_moves_when_nothing_changes_or_all_weights_decay():
     np.testing.assert_allclose(stacked(embedding), stacked(first), atol=1e-5)
 
 
+@pytest.mark.parametrize("proximity", PROXIMITIES, ids=str)
+@pytest.mark.parametrize("cliques", [40, 200])
+def test_the_choice_among_equal_singular_values_is_kept(proximity, cliques):
+    graph = apart(*[clique(5)] * cliques)
+    first = embedding = hope(graph, 32, proximity=proximity)
+    for _ in range(4):
+        embedding = hope(graph, 32, proximity=proximity, previous=embedding)
+    np.testing.assert_allclose(stacked(embedding), stacked(first), atol=2e-3)
+
+
 def test_a_cold_solve_has_its_columns_in_order():
     embedding = hope(GRAPH, 20)
     np.testing.assert_allclose((embedding.source**2).sum(axis=0), embedding.singular_values, rtol=1e-4)

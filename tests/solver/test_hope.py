@@ -228,6 +228,30 @@ def test_the_error_where_the_series_is_slow(nodes, share):
     assert approximation_error(graph, embedding) == pytest.approx(exact, rel=0.03, abs=2e-4)
 
 
+def test_the_estimated_error_when_one_direction_is_left_out():
+    graph = apart(*(sp.csr_array(np.full((50, 50), weight)) for weight in (1.0, 0.95)), sp.csr_array((1000, 1000)))
+    first, second = np.linalg.svd(proximity_matrix(graph[:100, :100], Katz()), compute_uv=False)[:2]
+    assert approximation_error(graph, hope(graph, 1)) == pytest.approx(second / np.hypot(first, second), abs=0.02)
+
+
+def path(nodes):
+    return (sp.eye_array(nodes, k=1) + sp.eye_array(nodes, k=-1)).tocsr()
+
+
+def test_a_direction_just_above_a_flat_spectrum_is_found():
+    before = hope(path(5000), 4, proximity=Katz(0.25))
+    after = hope(apart(path(5000), sp.csr_array([[2.004]])), 4, proximity=Katz(0.25), previous=before)
+    assert after.singular_values[0] == pytest.approx(0.501 / 0.499, rel=1e-3)
+
+
+def test_a_grid():
+    line = 2 * np.cos(np.pi * np.arange(1, 101) / 101)
+    values = np.sort(np.add.outer(line, line).ravel())[:-33:-1] / (4 * line[0])
+    embedding = hope(sp.kronsum(path(100), path(100)), 32)
+    assert embedding.converged
+    np.testing.assert_allclose(embedding.singular_values, values / (1 - values), rtol=1e-3)
+
+
 def test_a_solve_that_runs_out_of_steps_says_so_and_can_be_continued(monkeypatch):
     graph = random_graph(300)
     with monkeypatch.context() as patch:

@@ -120,6 +120,14 @@ def test_beta_is_held_to_the_spectral_radius(graph):
     assert_is_hope(hope(graph, 4, proximity=Katz(0.95 * limit)), graph)
 
 
+def test_the_radius_of_a_long_weighted_cycle():
+    weights = np.random.default_rng(0).uniform(0.5, 2, 225)
+    graph, limit = sp.csr_array(np.roll(np.diag(weights), 1, axis=1)), np.exp(-np.log(weights).mean())
+    with pytest.raises(InputError, match=f"{limit:.4g}"):
+        hope(graph, 4, proximity=Katz(1.001 * limit))
+    assert_is_hope(hope(graph, 4, proximity=Katz(0.9 * limit)), graph)
+
+
 @pytest.mark.parametrize("graph", [GRAPH, signed(200), apart(random_graph(1000), clique(13))], ids=range(3))
 def test_the_default_beta(graph):
     assert hope(graph, 4).beta == pytest.approx(0.5 / np.linalg.norm(graph.toarray(), 2), rel=1e-5)
