@@ -145,7 +145,7 @@ def _bisected_root(cycles: Matrix, lower: float, upper: float, heartbeat: Callab
         heartbeat()
         middle = (lower + upper) / 2
         try:
-            above = (splu(sp.csc_array(middle * identity - cycles)).solve(ones) > 0).all()
+            above = bool((splu(sp.csc_array(middle * identity - cycles)).solve(ones) > 0).all())
         except RuntimeError:  # It is singular.
             above = False
         lower, upper = (lower, middle) if above else (middle, upper)
