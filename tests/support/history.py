@@ -156,9 +156,13 @@ def saved_weights(daemon, **settings):
 
 
 def assert_not_turned(before, after):
-    """No rotation would bring the later vectors much closer to the earlier ones."""
+    """The rotation that best maps the earlier vectors onto the later ones leaves the strongest directions alone.
+
+    The weakest may drop out of the top `DIM` and come back with the other sign, with no restart in between.
+    """
     nodes = sorted(before.keys() & after.keys())
     old, new = (np.vstack(list(sides(one, nodes))) for one in (before, after))
-    left, _, right = np.linalg.svd(new.T @ old)
-    gain = (np.linalg.norm(new - old) - np.linalg.norm(new @ left @ right - old)) / np.linalg.norm(old)
-    assert gain < 0.05, f"the coordinates have turned: a rotation gains {gain:.0%}"
+    left, _, right = np.linalg.svd(old.T @ new)
+    strongest = np.linalg.svd(old, full_matrices=False)[2][:3]
+    turn = np.linalg.norm(strongest @ left @ right - strongest, axis=1).max()
+    assert turn < 0.6, f"the coordinates have turned: a leading direction moved by {turn:.0%}"
