@@ -1,7 +1,6 @@
 """The main job, from end to end."""
 
 import json
-import signal
 import subprocess
 import time
 
@@ -141,4 +140,4 @@ def test_an_erase_reaches_across_partitions_and_watch_shows_it(broker, tmp_path)
             tombstone = {"topic": "embeddings", "key": "ann", "value": None}
             wait_for(lambda: tombstone in map(json.loads, printed.read_text().split("\n")[:-1]), "the tombstone")
         finally:
-            watcher.send_signal(signal.SIGINT)
+            watcher.terminate()
