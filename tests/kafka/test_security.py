@@ -1,6 +1,7 @@
 import logging
 import subprocess
 import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -14,6 +15,7 @@ from kafka.admin import (
     ScramMechanism,
     UserScramCredentialUpsertion,
 )
+from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from pydantic import ValidationError
 
 from hoped.errors import HopedError, UnavailableError
@@ -139,7 +141,12 @@ def test_sends_reads_and_writes_and_logs_no_secret(connection, pem, caplog, list
         ("LOGIN", {"username": "bo"}, "denies access.*edges"),
     ],
 )
-def test_a_refusal_is_final_and_names_its_cause(connection, listener, given, cause):
+@pytest.mark.parametrize("late_to", [None, "_sock_recv", "_sock_send"])
+def test_a_refusal_is_final_and_names_its_cause(connection, monkeypatch, listener, given, cause, late_to):
+    """A broker hangs up right after its refusal. A busy client finds both at once, on reading or on writing."""
+    for transport in (KafkaTCPTransport, KafkaSSLTransport) if late_to else ():
+        call = getattr(transport, late_to)
+        monkeypatch.setattr(transport, late_to, lambda self, call=call: time.sleep(0.05) or call(self))
     address, kafka = connection(listener, **given)
     threads = threading.active_count()
     with pytest.raises(HopedError, match=cause) as caught:

@@ -71,6 +71,18 @@ class _Connections(KafkaConnectionManager):
         conn.close_future.add_errback(self._remember)
         await super()._connect(node, conn, **options)  # type: ignore[misc]
 
+    async def _build_transport(self, node: Any, **options: Any) -> Any:
+        transport = await super()._build_transport(node, **options)  # type: ignore[misc]
+        receive = transport._sock_recv
+
+        # The library drops bytes that it reads together with the stream's end, such as the reason for a refusal.
+        def data_before_error() -> tuple[bytes, Exception | None]:
+            data, error = receive()
+            return data, None if data else error  # the next read meets the end again
+
+        transport._sock_recv = data_before_error
+        return transport
+
     def _remember(self, error: BaseException) -> None:
         traceback.clear_frames(error.__traceback__)  # they hold the socket, which the library does not close
         refused = isinstance(error, _LOGIN_ERRORS) or _CERTIFICATE_ERRORS.search(str(error))
