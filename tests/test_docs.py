@@ -12,8 +12,9 @@ import pytest
 
 from hoped.settings import Settings, load_settings, setting_names
 from tests.support.broker import free_port, unique_name
-from tests.support.daemon import HOPED, wait_for
+from tests.support.daemon import HOPED
 from tests.support.needs import data_file
+from tests.support.waiting import wait_for
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -5,11 +5,12 @@ import json
 
 import pytest
 
-from tests.support.daemon import hoped, wait_for
+from tests.support.daemon import hoped
 from tests.support.dask_cluster import DaskCluster
 from tests.support.promises import assert_factorises, assert_in_step, lines_of
 from tests.support.rig import people
 from tests.support.streams import Files
+from tests.support.waiting import wait_for
 
 PAIRS = people()
 

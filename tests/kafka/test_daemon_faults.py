@@ -5,9 +5,9 @@ import shutil
 import psutil
 import pytest
 
-from tests.support.daemon import wait_for
 from tests.support.history import MOMENTS, History, assert_not_turned
 from tests.support.topics import add_partitions, consume, encoded, expire, produce, producer
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture

@@ -5,9 +5,10 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support.daemon import hoped, wait_for
+from tests.support.daemon import hoped
 from tests.support.rig import people
 from tests.support.streams import Topics
+from tests.support.waiting import wait_for
 
 PAIRS = people()
 

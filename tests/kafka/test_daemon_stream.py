@@ -10,10 +10,11 @@ from scipy.sparse.linalg import LinearOperator, svds
 
 from tests.support import graphs
 from tests.support.broker import unique_name
-from tests.support.daemon import HOPED, Daemon, hoped, wait_for
+from tests.support.daemon import HOPED, Daemon, hoped
 from tests.support.history import saved_weights
 from tests.support.promises import sides
 from tests.support.topics import consume, produce, table, values
+from tests.support.waiting import wait_for
 
 
 def katz(adjacency, beta):

@@ -15,8 +15,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from hoped import Subscriber
 from hoped.synthetic import social_graph
 from tests.support.broker import java, unique_name
-from tests.support.daemon import HOPED, Daemon, hoped, wait_for
+from tests.support.daemon import HOPED, Daemon, hoped
 from tests.support.records import Topics, embedding, refresh
+from tests.support.waiting import wait_for
 
 GRAPH = social_graph(200, 1500)
 IDS = ["a/é", *GRAPH.ids()[1:]]

@@ -29,7 +29,8 @@ from hoped.records import EMBEDDINGS, Message
 from hoped.settings import Settings
 from tests.support.broker import Broker, unique_name
 from tests.support.needs import program
-from tests.support.topics import eventually, produce
+from tests.support.topics import produce
+from tests.support.waiting import wait_for
 
 PASSWORD = "correct-horse"
 LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_PLAINTEXT", "BOTH": "SASL_SSL"}
@@ -99,10 +100,10 @@ def read_and_write(address, kafka):
     with closing(KafkaSink(address, kafka)) as sink:
         sink.open(None)
         sink.write([Message(EMBEDDINGS, "a", b"1")])
-        eventually(lambda: any(Message(EMBEDDINGS, "a", b"1") in part for part in sink.read_back()))
+        wait_for(lambda: any(Message(EMBEDDINGS, "a", b"1") in part for part in sink.read_back()))
     with closing(KafkaSource(address, Settings(kafka=kafka))) as source:
         source.open(None)
-        return eventually(lambda: source.poll(1).events).source.to_pylist()
+        return wait_for(lambda: source.poll(1).events).source.to_pylist()
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from hoped.kafka.address import KafkaAddress
 from hoped.settings import Settings
 from tests.support.broker import unique_name
 from tests.support.topics import consume, values
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -68,10 +69,17 @@ def test_the_rate_is_never_exceeded(broker, send):
     assert records[-1].timestamp - records[0].timestamp >= 890
 
 
-def test_a_refused_record_is_an_error(broker, send):
+@pytest.mark.parametrize(("before", "after"), [(1, 0), (0, 30), (30, 30)])
+def test_a_refused_record_is_an_error(broker, send, before, after):
     topic = broker.create_topic(configs={"max.message.bytes": "1000"})
-    with pytest.raises(HopedError, match=r"(?s)MessageSizeTooLarge.*The first 1 events were sent"):
-        send(f"a,b\n{'x' * 2000},b\n", topic)
+    with pytest.raises(HopedError, match=rf"(?s)MessageSizeTooLarge.*The first {before} events were sent"):
+        send("a,b\n" * before + f"{'x' * 2000},b\n" + "a,b\n" * after, topic)
+
+
+def test_batches_that_a_topic_finds_too_large_arrive_whole_and_in_order(broker, send):
+    topic = broker.create_topic(configs={"max.message.bytes": "50000"})
+    send("".join(f"{'a' * 400},{n}\n" for n in range(6000)), topic)
+    assert [int(value["target"]) for value in values(broker, topic)] == list(range(6000))
 
 
 def test_a_bad_file_makes_no_topic(broker, send):
@@ -83,18 +91,20 @@ def test_a_bad_file_makes_no_topic(broker, send):
 
 def test_a_broker_that_goes_away_is_an_error_with_bounded_memory(broker, send, monkeypatch):
     monkeypatch.setattr(sending, "_DELIVERY_TIMEOUT", 1)
-    monkeypatch.setattr(sending, "_MOST_UNACKNOWLEDGED", 100)
-    records = sending._records
+    monkeypatch.setattr(sending, "_MOST_UNACKNOWLEDGED", 0)
+    monkeypatch.setattr(sending, "_LONGEST_RUN", 101)
+    runs, topic = sending._runs, unique_name()
 
     def freeze_midway(*arguments):
-        for index, record in enumerate(records(*arguments)):
-            if index == 500:
+        for index, run in enumerate(runs(*arguments)):
+            if index == 5:
+                wait_for(lambda: len(consume(broker, topic)) == 505)
                 broker.freeze()
-            yield record
+            yield run
 
-    monkeypatch.setattr(sending, "_records", freeze_midway)
+    monkeypatch.setattr(sending, "_runs", freeze_midway)
     try:
-        with pytest.raises(HopedError, match=r"(?s)cannot reach.*and perhaps 101 more"):
-            send("a,b\n" * 5000, unique_name())
+        with pytest.raises(HopedError, match=r"(?s)cannot reach.*first 505 events were sent, and perhaps 101 more"):
+            send("a,b\n" * 5000, topic)
     finally:
         broker.thaw()

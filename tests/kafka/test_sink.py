@@ -12,7 +12,8 @@ from hoped.kafka.sink import KafkaSink
 from hoped.publish.sink import IN_DOUBT
 from hoped.records import COMPACTED_TOPICS, EMBEDDINGS, REFRESHES, REJECTED, REPRESENTATIVES, TOPICS, Message
 from tests.support.broker import unique_name
-from tests.support.topics import add_partitions, configure, consume, eventually, expire, producer
+from tests.support.topics import add_partitions, configure, consume, expire, producer
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -138,7 +139,7 @@ def test_a_failed_write_can_be_repeated(broker, prefix, sink, fault):
     for isolation in ("read_committed", "read_uncommitted"):
         records = consume(broker, f"{prefix}.embeddings", isolation)
         assert {record.key: record.value for record in records} == {b"a": b"2", b"b": b"1"}
-    eventually(lambda: threading.active_count() <= threads)
+    wait_for(lambda: threading.active_count() <= threads)
 
 
 def test_a_writer_back_from_an_outage_yields_to_its_successor(broker, prefix, sink, new_sink):

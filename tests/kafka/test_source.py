@@ -13,7 +13,8 @@ from hoped.kafka.address import KafkaAddress
 from hoped.kafka.source import KafkaSource
 from hoped.settings import Settings
 from tests.support.broker import Broker, unique_name
-from tests.support.topics import EAGER_COMPACTION, add_partitions, encoded, eventually, expire, produce, producer
+from tests.support.topics import EAGER_COMPACTION, add_partitions, encoded, expire, produce, producer
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -74,7 +75,7 @@ def test_gives_each_event_and_rejection_its_place(broker, opened):
     stamp = int(time.time()) - 100
     produce(broker, topic, [edges(1, 2), b"{broken", *edges(3)], 1, timestamp_ms=stamp * 1000 + 500)
     source = opened(topic)
-    delivery = eventually(lambda: (found := source.poll(1)).events and found)
+    delivery = wait_for(lambda: (found := source.poll(1)).events and found)
     assert delivery.events.source.to_pylist() == ["1", "2", "3"]
     assert (delivery.events.partition.tolist(), delivery.events.record_time.tolist()) == ([1] * 3, [stamp + 0.5] * 3)
     assert [one.position for one in delivery.rejections] == [{"topic": topic, "partition": 1, "offset": 1}]
@@ -218,7 +219,7 @@ def test_an_outage_raises_and_leaks_and_loses_nothing(broker, opened, fault):
     with broker.outage(fault):
         for _ in range(2):
             with pytest.raises(UnavailableError, match=f"cannot reach kafka://{broker.address}"):
-                eventually(lambda: not source.poll(0.1))
+                wait_for(lambda: not source.poll(0.1))
         assert threading.active_count() <= threads
         assert psutil.Process().num_fds() <= files
     produce(broker, topic, edges(1))

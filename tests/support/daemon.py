@@ -5,12 +5,13 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 from urllib.parse import quote
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.waiting import wait_for
 
 HOPED = str(Path(sys.executable).with_name("hoped"))
 
@@ -19,15 +20,6 @@ def hoped(*arguments, env=None, timeout=240):
     """Run one command to its end."""
     command = [HOPED, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=timeout)
-
-
-def wait_for(condition, what="a condition", timeout=120):
-    """The first true value of `condition`."""
-    deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what() if callable(what) else what}"
-        time.sleep(0.05)
-    return result
 
 
 class Daemon:

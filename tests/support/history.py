@@ -13,9 +13,10 @@ import numpy as np
 from hoped.checkpoint.folder import StateFolder
 from hoped.settings import Settings
 from tests.support.broker import unique_name
-from tests.support.daemon import Daemon, wait_for
+from tests.support.daemon import Daemon
 from tests.support.promises import assert_factorises, assert_in_step, sides
 from tests.support.topics import EAGER_COMPACTION, configure, consume, encoded, producer, table
+from tests.support.waiting import wait_for
 
 DIM = 8
 OPTIONS = ("--repeats", "sum", "--dim", DIM, "--refresh-every", "300ms", "--checkpoint-every", "700ms")

@@ -1,10 +1,11 @@
 """Plain Kafka clients for tests. They share no code with the project."""
 
 import json
-import time
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource, ConfigResourceType, NewPartitions
+
+from tests.support.waiting import wait_for
 
 
 def producer(broker, **config):
@@ -57,14 +58,14 @@ def table(records):
 def add_partitions(broker, topic, total):
     with broker.admin() as admin:
         admin.create_partitions({topic: NewPartitions(total)})
-        eventually(lambda: len(admin.describe_topics([topic])[0]["partitions"]) == total)
+        wait_for(lambda: len(admin.describe_topics([topic])[0]["partitions"]) == total)
 
 
 def configure(broker, topic, configs):
     resource = ConfigResource(ConfigResourceType.TOPIC, topic, configs)
     with broker.admin() as admin:
         admin.alter_configs([resource])
-        eventually(
+        wait_for(
             lambda: all(
                 admin.describe_configs([resource])["topic"][topic].get(name, {}).get("value") == value
                 for name, value in configs.items()
@@ -80,11 +81,3 @@ def expire(broker, topic, before, partition=0):
 
 # A topic with these settings is compacted as soon as an append rolls its segment.
 EAGER_COMPACTION = {"cleanup.policy": "compact", "segment.ms": "50", "min.cleanable.dirty.ratio": "0.0"}
-
-
-def eventually(condition, timeout=90):
-    deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
-    return result

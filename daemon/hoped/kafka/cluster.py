@@ -1,6 +1,6 @@
 """One Kafka cluster: its clients, what its topics hold, and its errors in the user's terms."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -57,11 +57,14 @@ class Cluster:
         self._admin_client: KafkaAdminClient | None = None
 
     @contextmanager
-    def guard(self) -> Iterator[None]:
+    def guard(self, on_error: Callable[[], None] = lambda: None) -> Iterator[None]:
         """Turn the library's errors into `UnavailableError`, or `HopedError` where trying again cannot help."""
         try:
             yield
-        except errors.KafkaError as error:
+        except BaseException as error:
+            on_error()
+            if not isinstance(error, errors.KafkaError):
+                raise
             self.close()
             raise self._explain(error) from None
 

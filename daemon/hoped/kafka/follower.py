@@ -1,8 +1,7 @@
 """Reads every partition of some topics, and notices what a consumer does not: outages, new partitions and gaps."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from kafka import TopicPartition, errors
@@ -56,11 +55,12 @@ class Follower:
         self._goal, self._next_survey = None, 0.0
 
     def connect(self) -> None:
-        with self._guard():
+        with self._cluster.guard(self.close):
             self._survey()
 
     def poll(self, timeout: float) -> dict[TopicPartition, list[ConsumerRecord]]:
-        with self._guard():
+        # A consumer that has raised can spin for ever, and may have passed undelivered records.
+        with self._cluster.guard(self.close):
             was_caught_up = self.caught_up
             consumer = self._consumer if self._consumer and time.monotonic() < self._next_survey else self._survey()
             if not was_caught_up:
@@ -83,15 +83,6 @@ class Follower:
         consumer, self._consumer = self._consumer, None
         if consumer:
             consumer.close()
-
-    @contextmanager
-    def _guard(self) -> Iterator[None]:
-        try:
-            with self._cluster.guard():
-                yield
-        except BaseException:
-            self.close()  # a consumer that has raised can spin for ever, and may have passed undelivered records
-            raise
 
     def _survey(self) -> Consumer:
         """Ask each partition's leader for its end, since to a consumer an outage looks like an idle topic."""

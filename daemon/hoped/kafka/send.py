@@ -1,14 +1,16 @@
 """`hoped send`: a file's edges to a topic."""
 
+import math
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import chain
+from itertools import chain, pairwise, repeat
 from pathlib import Path
-from typing import Any
 
 import msgspec
+import numpy as np
+from kafka import TopicPartition
 
 from hoped.errors import HopedError
 from hoped.events import ERASE, EventBatch
@@ -16,13 +18,16 @@ from hoped.ingest.columns import rows_of
 from hoped.ingest.encode import check_writable, encode_events
 from hoped.ingest.files import read_edges
 from hoped.kafka.address import KafkaAddress
+from hoped.kafka.clients import Batch, Producer, Record
 from hoped.kafka.cluster import Cluster
+from hoped.kafka.partitioning import by_partition
 from hoped.progress import activity
 from hoped.settings import Settings
 
-_MOST_UNACKNOWLEDGED = 20_000  # the producer itself would buffer without limit
+_MOST_UNACKNOWLEDGED = 40_000  # the producer itself would buffer without limit
 _DELIVERY_TIMEOUT = 30  # long enough for a new leader to be elected
-_SLICE = 10_000
+_LONGEST_RUN = 5000
+_RUNS_A_SECOND = 200  # under a rate
 
 
 def send(path: Path, address: KafkaAddress, settings: Settings, rate: float | None) -> int:
@@ -35,64 +40,99 @@ def send(path: Path, address: KafkaAddress, settings: Settings, rate: float | No
         first = next(batches, EventBatch.of([], []))  # a bad file fails before a topic is made for it
         with cluster.guard():
             cluster.create_missing({address.name: {}})
-            producer = cluster.producer(linger_ms=5)
-        clock, sent = _Clock(rate), 0
-        unacknowledged: deque[Any] = deque()
-
-        def await_all_but(count: int) -> None:
-            while len(unacknowledged) > count:
-                unacknowledged[0].get(_DELIVERY_TIMEOUT)
-                unacknowledged.popleft()
-
+            (topic,) = cluster.describe([address.name])
+            producer = cluster.producer()
+        clock, shipper = _Clock(rate), _Shipper(producer, topic.partitions)
         try:
             with cluster.guard():
                 try:
-                    for key, value, op in chain.from_iterable(
-                        _records(batch, settings) for batch in chain([first], batches)
-                    ):
-                        stamp = clock.tick(erase=op == ERASE)
-                        unacknowledged.append(producer.send(address.name, value, key, timestamp_ms=stamp))
-                        sent += 1
-                        await_all_but(_MOST_UNACKNOWLEDGED)
-                        if sent % clock.events_between_reports == 0:
-                            update(f"Sending {path}: {sent:,} events")
+                    for run in _runs(chain([first], batches), clock.longest_run):
+                        shipper.add(_records(run, clock.tick(len(run), erase=ERASE in run.op), settings))
+                        update(f"Sending {path}: {shipper.sent:,} events")
                 except HopedError:
-                    await_all_but(0)  # the file is at fault, so that the count below can be exact
+                    shipper.finish()  # the file is at fault, so that the count below can be exact
                     raise
-                await_all_but(0)
+                shipper.finish()
         except HopedError as error:
-            perhaps = f", and perhaps {len(unacknowledged):,} more" if unacknowledged else ""
-            raise HopedError(f"{error}\nThe first {sent - len(unacknowledged):,} events were sent{perhaps}.") from None
+            raise HopedError(f"{error}\n{shipper.summary()}") from None
         finally:
             producer.abandon()
-    print(f"Sent {sent:,} events from {path} to {address}")
-    return sent
+    print(f"Sent {shipper.sent:,} events from {path} to {address}")
+    return shipper.sent
 
 
-def _records(batch: EventBatch, settings: Settings) -> Iterator[tuple[bytes, bytes, int]]:
-    """Key, value and operation. The key is the edge, so that its events share a partition and stay in order."""
-    for start in range(0, len(batch), _SLICE):
-        part = rows_of(batch, slice(start, start + _SLICE))
-        pairs = zip(part.source.to_pylist(), part.target.to_pylist(), strict=True)
-        keys = (msgspec.json.encode(sorted(pair) if settings.undirected else pair) for pair in pairs)
-        yield from zip(keys, encode_events(part, settings.fields), part.op.tolist(), strict=True)
+def _runs(batches: Iterable[EventBatch], longest: int) -> Iterator[EventBatch]:
+    """Events that share a timestamp. An erase stands alone."""
+    for batch in batches:
+        erases = np.flatnonzero(batch.op == ERASE)
+        cuts = np.concatenate((np.arange(0, len(batch), longest), erases, erases + 1, [len(batch)]))
+        for start, stop in pairwise(np.unique(cuts).tolist()):
+            yield rows_of(batch, slice(start, stop))
+
+
+def _records(run: EventBatch, timestamp: int, settings: Settings) -> list[Record]:
+    """The key is the edge, so that its events share a partition and stay in order."""
+    pairs = zip(run.source.to_pylist(), run.target.to_pylist(), strict=True)
+    keys = map(msgspec.json.encode, map(sorted, pairs) if settings.undirected else pairs)
+    return list(zip(repeat(timestamp), keys, encode_events(run, settings.fields)))
+
+
+class _Shipper:
+    """Hands records to the producer, and knows how many of the first are stored."""
+
+    def __init__(self, producer: Producer, partitions: list[TopicPartition]) -> None:
+        self._producer, self._partitions = producer, partitions
+        self.sent = self._stored = 0
+        self._waiting: list[Record] = []
+        self._shipments: deque[list[Batch]] = deque()
+
+    def add(self, records: list[Record]) -> None:
+        """A partition takes one batch for each round trip, so short runs gather while an answer is due."""
+        self._waiting += records
+        self._await_all_but(_MOST_UNACKNOWLEDGED)
+        if not self._shipments or len(self._waiting) >= _LONGEST_RUN:
+            self._ship()
+
+    def finish(self) -> None:
+        self._ship()
+        self._await_all_but(0)
+
+    def summary(self) -> str:
+        stored = self._stored
+        # Only within one partition are the records in the file's order.
+        if self._shipments and len({batch.topic_partition for batch in self._shipments[0]}) == 1:
+            stored += self._shipments[0][0].acknowledged
+        perhaps = f", and perhaps {self.sent - stored:,} more" if stored < self.sent else ""
+        return f"The first {stored:,} events were sent{perhaps}."
+
+    def _ship(self) -> None:
+        if self._waiting:
+            self._shipments.append(self._producer.send_all(by_partition(self._waiting, self._partitions)))
+            self.sent += len(self._waiting)
+            self._waiting = []
+
+    def _await_all_but(self, count: int) -> None:
+        while self._shipments and (self.sent - self._stored > count or self._shipments[0][0].answered):
+            for batch in self._shipments[0]:
+                batch.wait(_DELIVERY_TIMEOUT)
+            self._stored += sum(batch.record_count for batch in self._shipments.popleft())
 
 
 class _Clock:
-    """Paces the records and gives them their timestamps."""
+    """Paces the runs and gives them their timestamps."""
 
     def __init__(self, rate: float | None) -> None:
-        self.events_between_reports = int(min(rate or _SLICE, _SLICE)) // 4 + 1
+        self.longest_run = math.ceil(min(rate / _RUNS_A_SECOND, _LONGEST_RUN)) if rate else _LONGEST_RUN
         self._interval = 1 / rate if rate else 0.0
         self._due = time.monotonic()
         self._earliest = 0
 
-    def tick(self, *, erase: bool) -> int:
+    def tick(self, events: int, *, erase: bool) -> int:
         """An erase has its millisecond to itself: across partitions only the timestamp says what came before it."""
         now = time.monotonic()
         if now < self._due:
             time.sleep(self._due - now)
-        self._due = max(self._due, now - 0.1) + self._interval  # a stall is not made up for with a burst
+        self._due = max(self._due, now - 0.1) + events * self._interval  # a stall is not made up for with a burst
         present = int(time.time() * 1000)
         stamp = max(present, self._earliest + erase)
         if stamp > present:

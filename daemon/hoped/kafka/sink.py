@@ -8,16 +8,16 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from kafka import TopicPartition, errors
-from kafka.partitioner import murmur2
 
 from hoped.errors import HopedError
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.clients import Producer, Record
 from hoped.kafka.cluster import PATIENCE, Cluster, Topic
 from hoped.kafka.follower import SURVEY_EVERY, Follower
+from hoped.kafka.partitioning import by_partition
 from hoped.kafka.places import Cursor, Gap, Place, place_of, resume
 from hoped.kafka.reader import as_messages
 from hoped.kafka.settings import KafkaSettings
@@ -74,7 +74,7 @@ class KafkaSink:
 
     def open(self, position: SinkPosition | None) -> bool:
         self._disconnect()
-        with self._guard():
+        with self._cluster.guard(self._disconnect):
             self._cluster.create_missing({self._names[kind]: config for kind, config in _CONFIGS.items()})
             self._check_policies()
             self._topics = self._cluster.describe(list(self._names.values()))
@@ -91,7 +91,7 @@ class KafkaSink:
 
     def write(self, messages: Sequence[Message]) -> SinkPosition:
         if messages:
-            with self._guard():
+            with self._cluster.guard(self._disconnect):
                 if self._producer is None or time.monotonic() > self._next_survey:
                     self._check_topics()
                 producer = self._producer or self._claim_again()
@@ -105,15 +105,6 @@ class KafkaSink:
     def close(self) -> None:
         self._disconnect()
         self._cluster.close()
-
-    @contextmanager
-    def _guard(self) -> Iterator[None]:
-        try:
-            with self._cluster.guard():
-                yield
-        except BaseException:
-            self._disconnect()
-            raise
 
     def _disconnect(self) -> None:
         producer, self._producer = self._producer, None
@@ -142,19 +133,19 @@ class KafkaSink:
         return producer
 
     def _by_partition(self, messages: Sequence[Message]) -> dict[TopicPartition, list[Record]]:
-        records = defaultdict(list)
+        by_kind: dict[str, list[Record]] = defaultdict(list)
+        now = int(time.time() * 1000)
         for kind, key, value in messages:
-            partitions = self._partitions[kind]
-            encoded = None if key is None else key.encode()
-            index = (murmur2(encoded) & 0x7FFFFFFF) % len(partitions) if encoded and len(partitions) > 1 else 0
-            records[partitions[index]].append((encoded, value))
-        return records
+            by_kind[kind].append((now, None if key is None else key.encode(), value))
+        parts = (by_partition(records, self._partitions[kind]) for kind, records in by_kind.items())
+        return {partition: records for part in parts for partition, records in part.items()}
 
     def _commit(self, producer: Producer, records: Mapping[TopicPartition, list[Record]]) -> None:
         began = time.monotonic()
         try:
             producer.begin_transaction()
-            offsets = producer.send_all(records, PATIENCE)
+            batches = producer.send_all(records)
+            offsets = {batch.topic_partition: batch.wait(PATIENCE) for batch in batches}
             producer.commit(PATIENCE)
         except errors.KafkaError as error:
             # The brokers also fence the holder of a transaction that has timed out, as when this process was paused.

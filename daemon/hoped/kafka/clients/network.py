@@ -1,0 +1,95 @@
+"""Connections that give up in time, and say why."""
+
+import re
+import socket
+import ssl
+import traceback
+from functools import partial
+from typing import Any
+
+from kafka import errors
+from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
+
+_LOGIN_ERRORS = (
+    errors.SaslAuthenticationFailedError,
+    errors.UnsupportedSaslMechanismError,
+    errors.IllegalSaslStateError,
+)
+_CERTIFICATE_ERRORS = re.compile(r"CERTIFICATE_VERIFY_FAILED|ALERT_\w*(CERTIFICATE|UNKNOWN_CA|HANDSHAKE_FAILURE)")
+_READ_SIZE = 1 << 20
+
+
+class RefusedError(errors.KafkaError):
+    """A login or a certificate was refused, so that trying again is pointless."""
+
+
+def network_client(**config: Any) -> KafkaNetClient:
+    """For the `kafka_client` argument of every client."""
+    net = NetworkSelector(**config)
+    return KafkaNetClient(net=net, manager=_Connections(net, **config))
+
+
+class _Connections(KafkaConnectionManager):
+    _net: Any
+
+    def __init__(self, net: NetworkSelector, **config: Any) -> None:
+        super().__init__(net, **config, socket_connection_setup_timeout_ms=config["bootstrap_timeout_ms"])
+        self.cluster.config["allow_auto_create_topics"] = False  # the clients' own option does not get this far
+        self._failure: BaseException | None = None
+
+    def bootstrap(self, timeout_ms: float | None = None, refresh: bool = True) -> None:
+        """Name the cause of a failure, and leave no thread behind: the half-built client cannot be closed."""
+        try:
+            super().bootstrap(timeout_ms, refresh)
+        except BaseException as error:
+            self._net.stop()
+            self.close()
+            self._net.close()
+            if isinstance(error, errors.KafkaTimeoutError) and self._failure:
+                raise self._failure from None
+            raise
+
+    def maybe_raise_auth_failure(self, node_id: object) -> None:
+        """Runs before each new connection. The library would repeat a refused login until its time ran out."""
+        if isinstance(self._failure, RefusedError) and not self.bootstrapped:
+            raise self._failure
+
+    async def _connect(self, node: Any, conn: Any, **options: Any) -> None:
+        # The TLS handshake has no time limit of its own.
+        def give_up() -> None:
+            if conn.initializing:
+                conn.close(errors.KafkaConnectionError(f"no answer from {node.host}:{node.port}"))
+
+        self._net.call_at(options["timeout_at"], give_up)
+        conn.close_future.add_errback(self._remember)
+        await super()._connect(node, conn, **options)  # type: ignore[misc]
+
+    async def _build_transport(self, node: Any, **options: Any) -> Any:
+        transport = await super()._build_transport(node, **options)  # type: ignore[misc]
+        transport._sock_recv = partial(_receive, transport._sock)
+        return transport
+
+    def _remember(self, error: BaseException) -> None:
+        traceback.clear_frames(error.__traceback__)  # they hold the socket, which the library does not close
+        refused = isinstance(error, _LOGIN_ERRORS) or _CERTIFICATE_ERRORS.search(str(error))
+        self._failure = RefusedError(error) if refused else error
+
+
+def _receive(connection: socket.socket) -> tuple[bytes, Exception | None]:
+    """What has arrived, or else why nothing more will.
+
+    The library drops bytes that come together with the stream's end, such as the reason for a refused login. It also
+    reads 4 kB at a time, and after each read waits for the GIL, which a busy thread holds for 5 ms.
+    """
+    chunks, failure = [], None
+    try:
+        while chunk := connection.recv(_READ_SIZE):
+            chunks.append(chunk)
+        failure = errors.KafkaConnectionError("socket disconnected")
+    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        pass
+    except OSError as error:
+        failure = errors.KafkaConnectionError(error)
+    return b"".join(chunks), None if chunks else failure  # the next read meets the end again

@@ -1,0 +1,38 @@
+"""Where Java's default partitioner puts a key: by its 32-bit MurmurHash2. Here it is computed for many keys at once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from kafka import TopicPartition
+from numpy.typing import NDArray
+
+from hoped.kafka.clients import Record
+
+_SEED, _MIX = np.uint32(0x9747B28C), np.uint32(0x5BD1E995)
+
+
+def by_partition(records: list[Record], partitions: Sequence[TopicPartition]) -> dict[TopicPartition, list[Record]]:
+    """Each partition's records, in their order. Those without a key all go to one."""
+    if len(partitions) == 1:
+        return {partitions[0]: records}
+    places = (_murmur2([key or b"" for _, key, _ in records]) & 0x7FFFFFFF) % len(partitions)
+    parts: dict[int, list[Record]] = {place: [] for place in np.unique(places).tolist()}
+    for place, record in zip(places.tolist(), records, strict=True):
+        parts[place].append(record)
+    return {partitions[place]: part for place, part in parts.items()}
+
+
+def _murmur2(keys: list[bytes]) -> NDArray[np.uint32]:
+    lengths = np.fromiter(map(len, keys), np.uint32, len(keys))
+    whole = lengths // 4
+    width = int(whole.max(initial=0)) + 1
+    words = np.array(keys, f"S{4 * width}").view("<u4").reshape(-1, width)
+    mixed = words * _MIX
+    mixed = (mixed ^ mixed >> 24) * _MIX
+    hashes: NDArray[Any] = _SEED ^ lengths
+    for column in range(width - 1):
+        hashes = np.where(column < whole, hashes * _MIX ^ mixed[:, column], hashes)
+    hashes = np.where(lengths % 4, (hashes ^ words[np.arange(len(keys)), whole]) * _MIX, hashes)
+    hashes = (hashes ^ hashes >> 13) * _MIX
+    return np.asarray(hashes ^ hashes >> 15)

@@ -1,0 +1,17 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from kafka import TopicPartition
+from kafka.partitioner import murmur2
+
+from hoped.kafka.partitioning import by_partition
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.binary(max_size=40), min_size=1), st.integers(1, 1000))
+def test_keys_go_where_the_default_partitioner_puts_them(keys, count):
+    partitions = [TopicPartition("edges", index) for index in range(count)]
+    records = [(index, key, None) for index, key in enumerate(keys)]
+    expected = {}
+    for record in records:
+        expected.setdefault(partitions[(murmur2(record[1]) & 0x7FFFFFFF) % count], []).append(record)
+    assert by_partition(records, partitions) == expected
