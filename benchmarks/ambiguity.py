@@ -7,7 +7,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.stats import rankdata, spearmanr
 from sklearn.metrics import ndcg_score, roc_auc_score
 
-from benchmarks.growing import print_row, snapshots, stream, timed
+from benchmarks.growing import edge_stream, snapshots
+from benchmarks.measuring import print_row, timed
 from hoped.synthetic import social_graph
 from hoped_solver import hope
 from hoped_solver.ambiguity import ambiguity
@@ -99,8 +100,8 @@ def demo(_):
 
 def updates(names):
     print_row("Graph", "Full pass, ms", "Update, ms", "ratio", "Rescored", "Spearman after 1% at once", "in ten steps")
-    for name in names or ["cora", "mathoverflow", "slashdot", "synthetic"]:
-        matrices, embeddings = snapshots(stream(name), 0.001, 10), [None]
+    for name in names or ["cora", "mathoverflow", "slashdot", "synthetic-100000"]:
+        matrices, embeddings = snapshots(edge_stream(name), 0.001, 10), [None]
         for matrix in matrices:
             embeddings.append(hope(matrix, dim=DIM, previous=embeddings[-1]))
         states = list(zip(matrices, embeddings[1:], strict=True))

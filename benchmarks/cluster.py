@@ -9,7 +9,7 @@ import threading
 
 import numpy as np
 
-from benchmarks.solver import edge_stream
+from benchmarks.growing import edge_stream
 from hoped_solver import hope
 from tests.support import graphs
 from tests.support.dask_cluster import DaskCluster

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.growing import print_row, timed
+from benchmarks.measuring import print_row, timed
 from benchmarks.queries import Client
 from hoped import Subscriber
 from hoped.synthetic import social_graph
@@ -19,8 +19,9 @@ from hoped_solver.ambiguity import ambiguity
 from hoped_solver.rade import rade
 from tests.support import graphs, topics
 from tests.support.broker import Broker, free_port, unique_name
-from tests.support.daemon import HOPED, Daemon, hoped, wait_for
+from tests.support.daemon import HOPED, Daemon, hoped
 from tests.support.needs import data_file
+from tests.support.waiting import wait_for
 
 SIZES = {"tiny": 300, "middle": 10_000, "large": 100_000}
 PATIENCE = 1800

@@ -19,6 +19,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.measuring import timed
 from hoped import Subscriber
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.settings import KafkaSettings
@@ -31,19 +32,13 @@ from tests.support.daemon import Daemon, hoped
 rng = np.random.default_rng(0)
 
 
-def timed(call, *arguments):
-    started = time.perf_counter()
-    call(*arguments)
-    return time.perf_counter() - started
-
-
 def report(name, seconds):
     p50, p99, worst = 1000 * np.quantile(seconds, (0.5, 0.99, 1))
     print(f"{name:<44} {len(seconds):>5} calls  p50 {p50:8.3f}  p99 {p99:8.3f}  max {worst:8.3f} ms", flush=True)
 
 
 def measure(name, call, arguments):
-    report(name, [timed(call, argument) for argument in arguments])
+    report(name, [timed(call, argument)[0] for argument in arguments])
 
 
 class Client:
@@ -88,7 +83,7 @@ def measure_refresh(ask, ids, events):
     started = time.monotonic()
     while (now := json.loads(ask("/v1/status")))["events"] < events or now["pending_events"] or now["publish_backlog"]:
         for path, times in seconds.items():
-            times.append(timed(ask, path.format(rng.choice(ids))))
+            times.append(timed(ask, path.format(rng.choice(ids)))[0])
         time.sleep(0.02)
     for path, times in seconds.items():
         report(f"{path} in {time.monotonic() - started:.0f} s of refresh", times)
@@ -126,7 +121,7 @@ def publish(folder, url):
 
 def subscribe(url):
     with Subscriber(url) as graph:
-        seconds = timed(graph.wait_until_caught_up)
+        seconds, _ = timed(graph.wait_until_caught_up)
         peak, held = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10, psutil.Process().memory_info().rss
         print(f"caught up with {len(graph):,} vectors in {seconds:.1f} s: {len(graph) / seconds:,.0f} a second")
         print(f"the process holds {held / 1e6:,.0f} MB, and held {peak / 1e6:,.0f} MB at its peak")

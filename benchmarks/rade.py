@@ -8,7 +8,8 @@ from itertools import pairwise
 import numpy as np
 from sklearn.datasets import load_iris
 
-from benchmarks.growing import print_row, snapshots, stream, timed
+from benchmarks.growing import edge_stream, snapshots
+from benchmarks.measuring import print_row, timed
 from hoped.synthetic import social_graph
 from hoped_solver import hope
 from hoped_solver.ambiguity import ambiguity
@@ -18,7 +19,7 @@ from hoped_solver.rade.lists import NearestLists
 from tests.support import graphs
 from tests.support.retrieval import labelled, mean_average_precision
 
-GRAPHS = ["cora", "mathoverflow", "slashdot", "twitter", "synthetic"]
+GRAPHS = ["cora", "mathoverflow", "slashdot", "twitter", "synthetic-100000"]
 
 
 def quality():
@@ -47,7 +48,7 @@ def stability():
         "Graph", "Replacements per 1%", "Steps of 1% with any", "Without incumbents", "Zero vectors", "Paper's form"
     )
     for name in GRAPHS:
-        first, *later = snapshots(stream(name), 0.01, 40)
+        first, *later = snapshots(edge_stream(name), 0.01, 40)
         result, replaced = rade(first), []
         for matrix in later:
             held, result = result.representatives, rade(matrix, previous=result)
@@ -67,7 +68,7 @@ def speed():
 
     print_row("Graph", "Lists: build", "update", "ratio", "after deletions", "Whole call: fresh", "update", "Moved")
     for name in GRAPHS:
-        matrices = snapshots(stream(name), 0.001, 5)
+        matrices = snapshots(edge_stream(name), 0.001, 5)
         # No result outlives its timing, so no timing finds the undirected graph ready made.
         built = np.median([timed(build, matrix)[0] for matrix in matrices[1:]])
         fresh = np.median([timed(rade, matrix)[0] for matrix in matrices[1:]])

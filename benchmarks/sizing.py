@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.growing import timed
+from benchmarks.measuring import timed
 from hoped.service.memory import peak_bytes
 from hoped.settings import Settings
 from hoped.synthetic import social_graph
 from tests.support import topics
 from tests.support.broker import Broker
-from tests.support.daemon import Daemon, wait_for
+from tests.support.daemon import Daemon
+from tests.support.waiting import wait_for
 
 PATIENCE = 3600
 ROUNDS = 3

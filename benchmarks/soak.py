@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.growing import print_row
+from benchmarks.measuring import print_row
 from hoped_solver import approximation_error, hope
 from tests.support import graphs, topics
 from tests.support.broker import Broker

@@ -7,10 +7,11 @@ python -m benchmarks.solver cora twitter --proximity adamic-adar --dim 128 --bat
 import argparse
 import math
 import statistics
-import time
 
 import numpy as np
 
+from benchmarks.growing import edge_stream
+from benchmarks.measuring import median_time
 from benchmarks.solver_peers import Problem, cold_peers, time_peer, warm_peers
 from hoped.synthetic import social_graph
 from hoped_solver import AdamicAdar, CommonNeighbors, Katz, RootedPageRank, hope
@@ -24,28 +25,6 @@ PROXIMITIES = {
     "adamic-adar": AdamicAdar(),
 }
 PEERS = ["ARPACK", "PROPACK", "LOBPCG", "PRIMME"]
-IN_TIME_ORDER = {"mathoverflow", "college"}
-
-
-def edge_stream(name):
-    """Distinct edges in order of arrival: by time where that is known, and otherwise shuffled."""
-    if name.startswith("synthetic-"):
-        nodes = int(name.removeprefix("synthetic-"))
-        return graphs.numbered(social_graph(nodes, 10 * nodes).pairs)[0]
-    pairs = graphs.edges(name)
-    pairs = pairs[np.sort(np.unique(pairs[:, 0] << 32 | pairs[:, 1], return_index=True)[1])]
-    return graphs.numbered(pairs if name in IN_TIME_ORDER else np.random.default_rng(0).permutation(pairs))[0]
-
-
-def timed(work, repeats):
-    """The median time of `work`, and its result."""
-    times = []
-    for _ in range(repeats):
-        result = None
-        began = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - began)
-    return statistics.median(times), result
 
 
 def triplets(embedding):
@@ -79,7 +58,7 @@ def race(problem, peers, check, best, options):
 def compare(name, pairs, proximity, dim, options):
     """Print a line for each batch, and yield its cold and warm speed-ups."""
     graph = graphs.adjacency(pairs)
-    cold_time, cold = timed(lambda: hope(graph, dim, proximity=proximity, tol=TOL), options.repeats + 2)
+    cold_time, cold = median_time(lambda: hope(graph, dim, proximity=proximity, tol=TOL), options.repeats + 2)
     truth = Problem(graph, proximity, cold.beta, np.float64)
     problem = Problem(graph, proximity, cold.beta, np.float32)
 
@@ -95,7 +74,7 @@ def compare(name, pairs, proximity, dim, options):
     for batch in options.batch:
         new = int(batch) if batch >= 1 else round(batch * len(pairs))
         before = hope(graphs.adjacency(pairs[:-new]), dim, proximity=proximity, tol=TOL)
-        seconds, warm = timed(
+        seconds, warm = median_time(
             lambda b=before: hope(graph, dim, proximity=proximity, tol=TOL, previous=b), options.repeats + 2
         )
         if not np.allclose(warm.singular_values, cold.singular_values, rtol=TOL, atol=0):

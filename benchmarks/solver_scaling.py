@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.solver import edge_stream, timed
+from benchmarks.growing import edge_stream
+from benchmarks.measuring import median_time, timed
 from hoped_solver import approximation_error, hope
 from hoped_solver.kernels.threads import in_parallel, thread_count
 from hoped_solver.local import LocalSpace
@@ -25,13 +26,11 @@ def peak_bytes():
 def solve(earlier, graph):
     """Runs in a process of its own, whose peak includes Python, both graphs and the previous embedding."""
     hope(earlier[:1000, :1000])
-    cold_seconds, cold = timed(lambda: hope(earlier), 1)
+    cold_seconds, cold = timed(hope, earlier)
     cold_peak, reports = peak_bytes(), [time.perf_counter()]
-    seconds, warm = timed(
-        lambda: hope(graph, previous=cold, progress=lambda *_: reports.append(time.perf_counter())), 1
-    )
+    seconds, warm = timed(hope, graph, previous=cold, progress=lambda *_: reports.append(time.perf_counter()))
     silence = np.diff([*reports, time.perf_counter()]).max()
-    error_seconds, _ = timed(lambda: approximation_error(graph, warm), 1)
+    error_seconds, _ = timed(approximation_error, graph, warm)
     print(
         f"{graph.shape[0]:,} nodes: cold {cold_seconds:.2f} s, {cold_peak / 1e9:.2f} GB; "
         f"warm {seconds:.2f} s, {peak_bytes() / 1e9:.2f} GB, at most {silence:.2f} s between reports; "
@@ -43,14 +42,14 @@ def solve(earlier, graph):
 def kernel_rates(graph):
     nodes, space = graph.shape[0], LocalSpace(graph.shape[0], np.float32)
     buffers = np.ones((thread_count(), 2, 1 << 26), np.float32)
-    seconds, _ = timed(lambda: in_parallel(lambda pair: np.copyto(*pair), buffers), 5)
+    seconds, _ = median_time(lambda: in_parallel(lambda pair: np.copyto(*pair), buffers), 5)
     print(f"  copying 256 MiB on each thread: {buffers.nbytes / seconds / 1e9:.0f} GB/s, read plus written")
     a, wide = space.sparse(graph), space.signs(80, 0)
     for width in (16, 80):
         x, y, small = space.signs(width, 1), space.signs(width, 2), np.ones((80, width))
-        seconds, _ = timed(lambda x=x, y=y: space.compute(a @ x, over=y), 5)
+        seconds, _ = median_time(lambda x=x, y=y: space.compute(a @ x, over=y), 5)
         moved = graph.nnz * (8 + 4 * width) + nodes * (8 + 4 * width)
-        dense_seconds, _ = timed(lambda y=y, small=small: space.compute(wide @ small, over=y), 5)
+        dense_seconds, _ = median_time(lambda y=y, small=small: space.compute(wide @ small, over=y), 5)
         print(
             f"  {width} columns: sparse product {seconds * 1e3:.1f} ms, {graph.nnz / seconds / 1e6:.0f}M edges/s, "
             f"{moved / seconds / 1e9:.0f} GB/s; combination {160 * nodes * width / dense_seconds / 1e9:.0f} GFLOP/s"

@@ -7,7 +7,7 @@ import argparse
 
 import numpy as np
 
-from benchmarks.solver import edge_stream
+from benchmarks.growing import edge_stream
 from hoped_solver import hope, jdgsvd
 from hoped_solver.movement import moved, typical_norm
 from tests.support import graphs

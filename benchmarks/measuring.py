@@ -1,0 +1,32 @@
+"""Timing calls, and printing the figures."""
+
+import statistics
+import time
+
+import numpy as np
+
+
+def timed(function, *args, **settings):
+    """The seconds that the call took, and its result."""
+    start = time.perf_counter()
+    result = function(*args, **settings)
+    return time.perf_counter() - start, result
+
+
+def median_time(work, repeats):
+    """The median seconds of `work`, and its last result."""
+    times = []
+    for _ in range(repeats):
+        result = None  # frees the last one's memory
+        seconds, result = timed(work)
+        times.append(seconds)
+    return statistics.median(times), result
+
+
+def print_row(*cells):
+    print(
+        "| "
+        + " | ".join(f"{cell:.3f}" if isinstance(cell, float | np.floating) else str(cell) for cell in cells)
+        + " |",
+        flush=True,
+    )
