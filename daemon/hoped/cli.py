@@ -12,6 +12,7 @@ import typer
 
 from hoped import options as o
 from hoped.errors import HopedError
+from hoped_solver import ClusterError, InputError
 
 if TYPE_CHECKING:
     from hoped.settings import Settings
@@ -180,19 +181,13 @@ def main() -> None:
         app(prog_name="hoped")
     except SystemExit as ending:
         status = ending.code if isinstance(ending.code, int) else 0
-    except Exception as error:
-        if _is_for_the_user(error):
-            print(f"hoped: {error}", file=sys.stderr)
-        else:
-            traceback.print_exc()
+    except (HopedError, InputError, ClusterError) as error:
+        print(f"hoped: {error}", file=sys.stderr)
+    except Exception:
+        traceback.print_exc()
     try:
         sys.stdout.flush()
         sys.stderr.flush()
     finally:
         # A kernel or a Kafka client on another thread cannot be interrupted, and a normal exit would wait for it.
         os._exit(status)
-
-
-def _is_for_the_user(error: Exception) -> bool:
-    # By module, since importing the solver's errors would load numba.
-    return isinstance(error, HopedError) or type(error).__module__ == "hoped_solver.errors"

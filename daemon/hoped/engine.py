@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -18,8 +17,8 @@ from hoped.metrics import Metrics
 from hoped.proximity import proximity_of
 from hoped.records import RefreshRecord
 from hoped.refresh.analysis import Analysis, analyse
-from hoped.refresh.checks import ProvisionalSample, drift
 from hoped.refresh.live import LiveVectors
+from hoped.refresh.run import Run
 from hoped.refresh.state import EngineState
 from hoped.refresh.weights import check_weights
 from hoped.settings import Settings
@@ -53,19 +52,6 @@ class Subscribers(Protocol):
         """The source and target vectors that readers hold, by row."""
 
 
-@dataclass
-class _Run:
-    """A refresh under way."""
-
-    snapshot: Snapshot
-    events: int
-    revision: int
-    offsets: dict[str, int]
-    sample: ProvisionalSample
-    started: float
-    since: list[Changes] = field(default_factory=list)
-
-
 class Engine:
     """One thread applies events, one refreshes and one analyses. They, and any reader of the graph, share `lock`."""
 
@@ -82,7 +68,7 @@ class Engine:
         self.analysis: Analysis | None = None
         self.refresh_wanted = False  # before the next tick
         self.pending_since = time.monotonic() if self.state.events > self.state.refreshed_events else None
-        self._run: _Run | None = None
+        self._run: Run | None = None
         self._to_analyse: tuple[Snapshot, Embedding, int] | None = None
         self._changes_since_snapshot = 0
         self._events_at_expiry = self.state.events
@@ -151,11 +137,11 @@ class Engine:
         del blanks  # the snapshot gives them up once it has its matrix
         try:
             with self.metrics.stage_duration.labels("snapshot").time():
-                edges = run.snapshot.adjacency.nnz
+                _ = run.snapshot.adjacency  # built here, so that its time is counted apart
             if self.embedding is not None and run.revision == self.state.refreshed_revision:
                 self._adopt(run, self.embedding, None)
             else:
-                self._adopt(run, *self._solve(run, edges, progress))
+                self._adopt(run, *self._solve(run, progress))
         except Exception:
             if self.subscribers:
                 with self.lock:  # a node that is gone must leave the output all the same
@@ -206,15 +192,13 @@ class Engine:
         # With no vectors, or only zeros, a fold-in has nothing to work from.
         return self._run is None and (self.live is None or self.live.outgrown or not self.live.typical_norm)
 
-    def _begin(self, blanks: Blanks) -> _Run:
-        started, snapshot, state = time.monotonic(), self.graph.snapshot(blanks), self.state
-        sample = ProvisionalSample(self.table, snapshot)
-        self._run = _Run(snapshot, state.events, state.revision, state.offsets, sample, started)
-        self._generations["refresh"] = snapshot.generation
+    def _begin(self, blanks: Blanks) -> Run:
+        self._run = Run(self.graph, blanks, self.state, self.table)
+        self._generations["refresh"] = self._run.snapshot.generation
         self._changes_since_snapshot = 0
         return self._run
 
-    def _solve(self, run: _Run, edges: int, progress: Progress | None) -> tuple[Embedding, RefreshRecord]:
+    def _solve(self, run: Run, progress: Progress | None) -> tuple[Embedding, RefreshRecord]:
         settings, snapshot, previous = self.settings, run.snapshot, self.embedding
         accepted = self.state.outlying_weight if self.subscribers and previous is not None else None
         self.state.outlying_weight = check_weights(snapshot, settings, accepted, self._names)
@@ -234,33 +218,13 @@ class Engine:
                 embedding = embedding.aligned_to(*(side[: len(snapshot.active)] for side in held))
         with self.metrics.stage_duration.labels("error").time():
             error = approximation_error(snapshot.adjacency, embedding)
-        return embedding, RefreshRecord(
-            version=self.state.version + 1,
-            epoch=self.state.epoch,
-            time=time.time(),
-            offsets=run.offsets,
-            inputs=self.state.inputs,
-            nodes=snapshot.nodes,
-            edges=edges,
-            dim=settings.dim,
-            proximity=settings.proximity,
-            beta=embedding.beta,
-            singular_values=embedding.singular_values.tolist(),
-            approximation_error=float(error),
-            residual=float(embedding.residual),
-            converged=bool(embedding.converged),
-            steps=int(embedding.steps),
-            warm=previous is not None,
-            seconds=0,
-            drift=drift(previous, embedding) if previous is not None else 0.0,
-            moved=0,
-        )
+        return embedding, run.record(self.state, settings, embedding, previous, error)
 
     def _names(self, rows: Rows) -> list[str | None]:
         with self.lock:
             return self.graph.names(rows)
 
-    def _adopt(self, run: _Run, embedding: Embedding, record: RefreshRecord | None) -> None:
+    def _adopt(self, run: Run, embedding: Embedding, record: RefreshRecord | None) -> None:
         with self.metrics.stage_duration.labels("adopt").time():
             live = LiveVectors(self.graph, run.snapshot, embedding)
             if self.subscribers:
@@ -284,9 +248,9 @@ class Engine:
                 if record:
                     self._count(run, record)
         if self.subscribers:
-            self._measure(run, embedding, live)
+            run.measure(embedding, live.table, self.metrics)
 
-    def _count(self, run: _Run, record: RefreshRecord) -> None:
+    def _count(self, run: Run, record: RefreshRecord) -> None:
         state = self.state
         record.seconds = time.monotonic() - run.started
         state.version, state.last_refresh, state.realign = record.version, record, False
@@ -296,13 +260,6 @@ class Engine:
             state.revision += 1  # the next tick goes on from here
         self.metrics.refreshes.inc()
         self.metrics.refresh_duration.observe(record.seconds)
-
-    def _measure(self, run: _Run, embedding: Embedding, live: LiveVectors) -> None:
-        if len(distances := run.sample.distances(embedding)):
-            self.metrics.provisional_error.set(float(np.quantile(distances, 0.9)))
-        source, target = live.table.norms(len(run.snapshot.active))
-        zeros = np.count_nonzero(run.snapshot.active & (source == 0) & (target == 0))
-        self.metrics.zero_vectors.set(zeros / max(run.snapshot.nodes, 1))
 
     def _seat(self, representatives: list[str | None]) -> None:
         before = self.state.representatives

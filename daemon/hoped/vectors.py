@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hoped_solver.growth import grown
+
 Matrix = NDArray[np.float32]
 Rows = NDArray[np.integer] | Sequence[int]
 Side = Literal["source", "target", "both"]
@@ -73,7 +75,7 @@ class VectorTable:
         fresh = slots == 0
         used = self._used + int(np.count_nonzero(fresh))
         slots[fresh] = np.arange(self._used, used)
-        stores = [grown(store, used, 4) for store in (self._row_of, self._overlay, self._overlay_norms)]
+        stores = grown(self._row_of, used), grown(self._overlay, used), grown(self._overlay_norms, used)
         with self._lock:
             self._slot_of, self._used = slot_of, used
             self._row_of, self._overlay, self._overlay_norms = stores
@@ -208,15 +210,6 @@ class _Best:
 
     def ranking(self, scale: float = 1) -> Ranking:
         return Ranking(self._rows, self._scores.astype(np.float64) * scale)
-
-
-def grown(array: NDArray[Any], length: int, factor: int = 2) -> NDArray[Any]:
-    """`array` if it has `length` rows, else a copy that is at least `factor` times as long, padded with zeros."""
-    if length <= len(array):
-        return array
-    larger = np.zeros((max(length, factor * len(array)), *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger
 
 
 def _not_overlaid(

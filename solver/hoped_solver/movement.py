@@ -1,5 +1,8 @@
 """How far vectors have moved, and when that is far enough to send them again."""
 
+import math
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,6 +22,11 @@ def norms(vectors: Vectors) -> NDArray[np.float64]:
 def typical_norm(singular_values: NDArray[np.floating], nodes: int) -> float:
     """The root-mean-square length of a HOPE vector. It is the same on both sides, since ‖Us‖² = ‖Ut‖² = Σσ."""
     return float(np.sqrt(singular_values.sum(dtype=np.float64) / max(nodes, 1)))
+
+
+def noise_floor(singular_values: Iterable[float]) -> float:
+    """A vector this short counts as zero: where the true one is zero, the solver leaves up to about half of this."""
+    return 2e-5 * math.sqrt(min(filter(None, singular_values), default=0))
 
 
 def distance(current: Vectors, other: Vectors, typical: float, floor: float = FLOOR) -> NDArray[np.float64]:

@@ -66,13 +66,11 @@ class Graph:
         """The id of the node in each row, or None."""
         held = (rows >= 0) & (rows < self.rows)
         held[held] = self.occupied(rows[held])
-        texts = iter(self.ids.texts(rows[held]).to_pylist())
+        found: list[str | None] = self.ids.texts(rows[held]).to_pylist()
+        if len(found) == len(rows):
+            return found
+        texts = iter(found)
         return [next(texts) if is_held else None for is_held in held.tolist()]
-
-    def named_groups(self, groups: tuple[Rows, Rows], longest: int | None = None) -> tuple[list[str], list[str]]:
-        """The ids of two groups of rows, without the nodes that are gone."""
-        first, second = ([node for node in self.names(group[:longest]) if node is not None] for group in groups)
-        return first, second
 
     def neighbours(self, row: int, side: int) -> Int32:
         """The targets of the row's edges for OUT, and the sources of those that reach it for IN."""

@@ -229,7 +229,11 @@ class AmbiguityFeed(Feed):
         assert self.engine.analysis
         splits = self.engine.analysis.splits
         indices = np.flatnonzero(np.isin(rows, list(splits))).tolist()
-        return {index: self.engine.graph.named_groups(splits[rows[index]], LONGEST_GROUP) for index in indices}
+        groups = {index: splits[rows[index]] for index in indices}
+        return {index: (self._named(first), self._named(second)) for index, (first, second) in groups.items()}
+
+    def _named(self, group: Rows) -> list[str]:
+        return list(filter(None, self.engine.graph.names(group[:LONGEST_GROUP])))
 
     def _current(self, rows: Rows) -> tuple[Values, Tags]:
         assert self.engine.analysis and self.engine.analysis.ambiguity

@@ -8,9 +8,9 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from hoped.serve.queries import noise_floor
 from hoped.serve.view import Nodes
 from hoped.vectors import Matrix, Rows, VectorTable
+from hoped_solver.movement import noise_floor
 
 SAMPLED = 1000
 LONGEST = 200  # a small dense group, such as a spam ring, has long vectors, and a sample alone would miss it
@@ -79,7 +79,7 @@ class Mapper:
         view, table = self._view, self._view.vectors()
         occupied = view.occupied()
         norms = np.hypot(*table.norms(len(occupied))) * occupied
-        norms[norms <= noise_floor(view.status())] = 0
+        norms[norms <= noise_floor(view.status().singular_values)] = 0
         rows = _sample(norms)
         held = {row: node for row, node in zip(rows.tolist(), view.ids(rows), strict=True) if node is not None}
         rows = np.array(list(held), np.int64)

@@ -1,6 +1,5 @@
 """Questions about the nodes of a view, shared by the HTTP API and the Subscriber."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
@@ -20,8 +19,9 @@ from hoped.serve.answers import (
     Scores,
     Share,
 )
-from hoped.serve.view import BATCH, Nodes, Status
+from hoped.serve.view import BATCH, Nodes
 from hoped.vectors import Ranking, Side, VectorTable
+from hoped_solver.movement import noise_floor
 
 _DESCRIBED_BY = 10
 _WHY_ZERO = "it is new, or has no such edges, or lies outside the part of the graph that the dimensions cover"
@@ -70,7 +70,7 @@ def recommend(view: Nodes, node: str, k: int, exclude: Iterable[NodeId] = ()) ->
         id=node, results=[], known_edges_excluded=known is not None, version=status.version, epoch=status.epoch
     )
     source = table.read([row])[0][0]
-    if _length(source) <= noise_floor(status):
+    if _length(source) <= noise_floor(status.singular_values):
         answer.message = f"This node's source vector is zero, so nothing can be recommended: {_WHY_ZERO}."
         return answer
     names = list(map(str, exclude))
@@ -91,7 +91,8 @@ def similar(view: Nodes, node: str, k: int, side: Side = "both") -> Matches:
     row, status, table = row_of(view, node), view.status(), view.vectors()
     (source,), (target,) = table.read([row])
     answer = Matches(id=node, results=[], version=status.version, epoch=status.epoch)
-    if _length({"source": source, "target": target, "both": (source, target)}[side]) > noise_floor(status):
+    length = _length({"source": source, "target": target, "both": (source, target)}[side])
+    if length > noise_floor(status.singular_values):
         answer.results = _matches(view, table.most_similar(source, target, k, [row], side))
     else:
         vectors = "vectors are" if side == "both" else f"{side} vector is"
@@ -131,11 +132,6 @@ def most_ambiguous(view: Nodes, k: int) -> list[AmbiguousNode]:
         for row, node in zip(rows.tolist(), view.ids(rows), strict=True)
         if node is not None and (value := view.ambiguity(row))
     ]
-
-
-def noise_floor(status: Status) -> float:
-    """A vector this short counts as zero: where the true one is zero, the solver leaves up to about half of this."""
-    return 2e-5 * math.sqrt(min(filter(None, status.singular_values), default=0))
 
 
 def row_of(view: Nodes, node: str) -> int:

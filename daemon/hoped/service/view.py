@@ -1,13 +1,14 @@
 """The daemon as the HTTP API sees it."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hoped.graph.kernels import OUT
 from hoped.refresh.analysis import Analysis
-from hoped.serve.view import Rows
+from hoped.serve.view import BATCH, Rows
 from hoped.service.health import Health
 from hoped.vectors import VectorTable
 
@@ -63,15 +64,19 @@ class DaemonView(Health):
     def split(self, row: int) -> tuple[list[str], list[str]] | None:
         if not ((analysis := self._analysis_of(row)) and analysis.ambiguity):
             return None
-        groups = analysis.ambiguity.split(row)
-        with self._engine.lock:
-            return self._engine.graph.named_groups(groups)
+        first, second = map(self._named, analysis.splits.get(row) or analysis.ambiguity.split(row))
+        return first, second
 
     def most_ambiguous(self, count: int) -> Rows:
         if (analysis := self._engine.analysis) is None:
             return np.zeros(0, np.int64)
         with self._engine.lock:
             return analysis.ranking[self._engine.graph.occupied(analysis.ranking)][:count]
+
+    def _named(self, rows: Rows) -> list[str]:
+        """A part at a time, so that a hub's neighbours do not hold up ingest."""
+        parts = (self.ids(rows[start : start + BATCH]) for start in range(0, len(rows), BATCH))
+        return list(filter(None, chain.from_iterable(parts)))
 
     def _analysis_of(self, row: int) -> Analysis | None:
         analysis = self._engine.analysis

@@ -16,7 +16,8 @@ from hoped.records import AmbiguityRecord, EmbeddingRecord, Message, RadeRecord,
 from hoped.serve.view import Status
 from hoped.subscriber.changes import Changes, Update
 from hoped.subscriber.store import VectorStore
-from hoped.vectors import Matrix, Rows, VectorTable, grown
+from hoped.vectors import Matrix, Rows, VectorTable
+from hoped_solver.growth import grown
 
 log = logging.getLogger(__name__)
 
@@ -188,7 +189,8 @@ class Mirror:
 
     def most_ambiguous(self, count: int) -> NDArray[np.integer]:
         with self.changed:
-            rows = np.flatnonzero((self._ambiguity > 0) & self._has_vectors)
+            used = slice(len(self._ids))
+            rows = np.flatnonzero((self._ambiguity[used] > 0) & self._has_vectors[used])
             scores = self._ambiguity[rows]
         top = np.argpartition(-scores, count)[:count] if len(rows) > count else np.arange(len(rows))
         return rows[top[np.argsort(-scores[top], kind="stable")]]
@@ -271,7 +273,7 @@ class Mirror:
     def _new_row(self) -> int:
         row = len(self._ids)
         if row == len(self._has_vectors):
-            columns = (self._has_vectors, self._provisional, self._versions, self._ambiguity)
+            columns: tuple[NDArray[Any], ...] = (self._has_vectors, self._provisional, self._versions, self._ambiguity)
             self._has_vectors, self._provisional, self._versions, self._ambiguity = (
                 grown(column, row + 1) for column in columns
             )

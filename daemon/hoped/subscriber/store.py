@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hoped.vectors import Matrix, Rows, VectorTable, grown
+from hoped.vectors import Matrix, Rows, VectorTable
+from hoped_solver.growth import grown
 
 MERGE_AFTER = 1 << 15
 
