@@ -40,6 +40,17 @@ def test_a_sum_of_every_kind_of_term(nodes, width, other_width, share_of_rows, d
     np.testing.assert_allclose(np.triu(result.gram[other_width:]), np.triu(expected.T @ expected), atol=tol * nodes * 9)
 
 
+@pytest.mark.parametrize("width", [16, 96])
+@pytest.mark.parametrize("edges", [511, 512, 513, 1024, 50_000])
+def test_a_long_row_is_summed_with_little_rounding(width, edges):
+    space, x = LocalSpace(edges, np.float32), np.full((edges, width), 0.1, np.float32)
+    a = sp.csr_array((np.ones(edges), (np.full(edges, 40), np.arange(edges))), shape=(edges, edges)) + sp.eye_array(
+        edges
+    )
+    product = space.get(space.compute((space.sparse(a) @ space.put(x)) * 2.0))
+    np.testing.assert_allclose(product, 2 * (a @ x), rtol=1e-5)
+
+
 def test_sums_that_would_leave_their_arrays_are_refused():
     space = LocalSpace(50, np.float32)
     a, x, short = space.sparse(random_graph(50)), space.signs(16, 0), space.put(np.ones((10, 16)))

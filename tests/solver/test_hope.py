@@ -244,6 +244,14 @@ def test_a_direction_just_above_a_flat_spectrum_is_found():
     assert after.singular_values[0] == pytest.approx(0.501 / 0.499, rel=1e-3)
 
 
+def test_a_huge_hub_needs_no_second_solve_in_float64():
+    nodes, steps = 100_000, []
+    hub = sp.csr_array((np.ones(nodes), (np.arange(nodes), np.zeros(nodes, int))), shape=(nodes, nodes))
+    graph = hub + sp.random_array((nodes, nodes), density=2 / nodes, rng=0).astype(bool)
+    assert hope(graph, 16, progress=lambda step, _: steps.append(step)).converged
+    assert [step for step in steps if step] == sorted(step for step in steps if step)
+
+
 def test_a_grid():
     line = 2 * np.cos(np.pi * np.arange(1, 101) / 101)
     values = np.sort(np.add.outer(line, line).ravel())[:-33:-1] / (4 * line[0])

@@ -28,6 +28,7 @@ GATHERED, SCALED, COMBINED, WEIGHTS, RESULT, AGAINST, ITSELF = range(7)
 TILE = 32
 TILES_PER_FLUSH = 16
 EDGES_AHEAD = 16
+EDGES_IN_A_RUN = 512
 
 
 def scratch_for(sums: Any, dtype: Any) -> Any:
@@ -87,40 +88,65 @@ def evaluate(
 def _gather(
     tile: Any, top: int, rows: int, width: int, indptr: Any, indices: Any, values: Any, x: Any, stride: int, factor: Any
 ) -> None:
-    """tile = (rows of a CSR matrix) x, scaled by column, in strips of up to five registers."""
-    step, final = lanes(tile), len(indices) - 1
+    """tile = (rows of a CSR matrix) x, scaled by column, in strips of up to five registers.
+
+    A long row is summed in runs. In one running sum, a hub's rounding would force the whole solve into float64.
+    """
+    step = lanes(tile)
     for column in range(0, width, 5 * step):
-        count = (width - column) // step
+        count, strip, scale = (width - column) // step, shifted(x, column), shifted(factor, column)
+        end = indptr[top]
         for row in range(rows):
-            s0 = s1 = s2 = s3 = s4 = zeros(tile)
-            for edge in range(indptr[top + row], indptr[top + row + 1]):
-                weight = spread(values, edge)
-                now = shifted(x, indices[np.uint64(edge)] * stride + column)
-                soon = shifted(x, indices[np.uint64(min(edge + EDGES_AHEAD, final))] * stride + column)
-                prefetch(soon, 0)
-                s0 = multiply_add(weight, load(now, 0), s0)
-                if count > 1:
-                    prefetch(soon, step)
-                    s1 = multiply_add(weight, load(now, step), s1)
-                    if count > 2:
-                        prefetch(soon, 2 * step)
-                        s2 = multiply_add(weight, load(now, 2 * step), s2)
-                        if count > 3:
-                            prefetch(soon, 3 * step)
-                            s3 = multiply_add(weight, load(now, 3 * step), s3)
-                            if count > 4:
-                                prefetch(soon, 4 * step)
-                                s4 = multiply_add(weight, load(now, 4 * step), s4)
-            out, scale = shifted(tile, row * width + column), shifted(factor, column)
-            store(out, 0, multiply(s0, load(scale, 0)))
-            if count > 1:
-                store(out, step, multiply(s1, load(scale, step)))
+            start, end, out = end, indptr[np.uint64(top + row + 1)], shifted(tile, row * width + column)
+            _sum_run(out, start, min(start + EDGES_IN_A_RUN, end), count, indices, values, strip, stride, scale, False)
+        for row in range(rows if end - indptr[top] > EDGES_IN_A_RUN else 0):
+            end, out = indptr[top + row + 1], shifted(tile, row * width + column)
+            for start in range(indptr[top + row] + EDGES_IN_A_RUN, end, EDGES_IN_A_RUN):
+                stop = min(start + EDGES_IN_A_RUN, end)
+                _sum_run(out, start, stop, count, indices, values, strip, stride, scale, True)
+
+
+@inlined
+def _sum_run(
+    out: Any, start: int, stop: int, count: int, indices: Any, values: Any, x: Any, stride: int, scale: Any, add: bool
+) -> None:
+    """Set `count` registers of `out`, or add to them, from the edges `start` to `stop`."""
+    step, final = lanes(out), len(indices) - 1
+    s0 = s1 = s2 = s3 = s4 = zeros(out)
+    edge = start
+    while edge < stop:
+        weight = spread(values, edge)
+        now = shifted(x, indices[np.uint64(edge)] * stride)
+        soon = shifted(x, indices[np.uint64(min(edge + EDGES_AHEAD, final))] * stride)
+        prefetch(soon, 0)
+        s0 = multiply_add(weight, load(now, 0), s0)
+        if count > 1:
+            prefetch(soon, step)
+            s1 = multiply_add(weight, load(now, step), s1)
             if count > 2:
-                store(out, 2 * step, multiply(s2, load(scale, 2 * step)))
-            if count > 3:
-                store(out, 3 * step, multiply(s3, load(scale, 3 * step)))
-            if count > 4:
-                store(out, 4 * step, multiply(s4, load(scale, 4 * step)))
+                prefetch(soon, 2 * step)
+                s2 = multiply_add(weight, load(now, 2 * step), s2)
+                if count > 3:
+                    prefetch(soon, 3 * step)
+                    s3 = multiply_add(weight, load(now, 3 * step), s3)
+                    if count > 4:
+                        prefetch(soon, 4 * step)
+                        s4 = multiply_add(weight, load(now, 4 * step), s4)
+        edge += 1
+    _set_scaled(out, 0, s0, scale, add)
+    if count > 1:
+        _set_scaled(out, step, s1, scale, add)
+    if count > 2:
+        _set_scaled(out, 2 * step, s2, scale, add)
+    if count > 3:
+        _set_scaled(out, 3 * step, s3, scale, add)
+    if count > 4:
+        _set_scaled(out, 4 * step, s4, scale, add)
+
+
+@kernel
+def _set_scaled(out: Any, at: int, value: Any, scale: Any, add: bool) -> None:
+    store(out, at, multiply_add(value, load(scale, at), load(out, at)) if add else multiply(value, load(scale, at)))
 
 
 @kernel
