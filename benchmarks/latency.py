@@ -6,7 +6,6 @@ starts when the edge is due, so a producer that falls behind counts too.
 
 import argparse
 import multiprocessing
-import re
 import tempfile
 import time
 from pathlib import Path
@@ -16,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.measuring import peak_memory
 from hoped import Subscriber
 from hoped.synthetic import social_graph
 from tests.support.broker import Broker
@@ -101,7 +101,7 @@ def main():
             timed = measure(broker, subscriber, edges, newcomers)
             sent = {kind: count - before[kind] for kind, count in published(daemon).items()}
             status, log = daemon.status(), daemon.log
-            peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())[1]) * 1024
+            peak = peak_memory(daemon.process.pid)
         refreshes = values(broker, "out.refreshes")[1:]
     print(log)
     for second in range(0, arguments.seconds, 10):

@@ -1,7 +1,8 @@
-"""Timing calls, and printing the figures."""
+"""Time and memory, and printing the figures."""
 
 import statistics
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -21,6 +22,11 @@ def median_time(work, repeats):
         seconds, result = timed(work)
         times.append(seconds)
     return statistics.median(times), result
+
+
+def peak_memory(pid="self"):
+    """A process's peak resident bytes (Linux). Unlike `getrusage`, it leaves out the parent's."""
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 def print_row(*cells):

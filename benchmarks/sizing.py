@@ -1,7 +1,6 @@
 """The daemon's peak memory, and the time that it takes to stop and to restart, through a real broker."""
 
 import argparse
-import re
 import tempfile
 import time
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.measuring import timed
+from benchmarks.measuring import peak_memory, timed
 from hoped.service.memory import peak_bytes
 from hoped.settings import Settings
 from hoped.synthetic import social_graph
@@ -28,17 +27,12 @@ def write_edges(path, ids, pairs):
     pq.write_table(pa.table({"source": names.take(pairs[:, 0]), "target": names.take(pairs[:, 1])}), path)
 
 
-def peak_memory(daemon):
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())[1])
-
-
 def restart(daemon, how):
     seconds, _ = timed(lambda: daemon.start().wait_until(lambda status: status["ready"], PATIENCE))
     daemon.settle(timeout=PATIENCE)
     sent = {topic: int(daemon.metric("hoped_published_total", topic=topic)) for topic in ("embeddings", "rade")}
-    print(
-        f"after {how}: ready in {seconds:.1f} s; sent again {sent}; peak {peak_memory(daemon) / 1e9:.2f} GB", flush=True
-    )
+    peak = peak_memory(daemon.process.pid)
+    print(f"after {how}: ready in {seconds:.1f} s; sent again {sent}; peak {peak / 1e9:.2f} GB", flush=True)
 
 
 def measure(folder, broker, nodes, edges, settings):
@@ -78,7 +72,7 @@ def measure(folder, broker, nodes, edges, settings):
         wait_for(lambda: daemon.metric("hoped_checkpoint_age_seconds") == 0, timeout=PATIENCE)
         forecast = peak_bytes(nodes, edges, Settings(**settings))
         size, took = (daemon.metric(f"hoped_checkpoint_{name}") for name in ("size_bytes", "duration_seconds"))
-        print(f"peak {peak_memory(daemon) / 1e9:.2f} GB, forecast {forecast / 1e9:.2f} GB")
+        print(f"peak {peak_memory(daemon.process.pid) / 1e9:.2f} GB, forecast {forecast / 1e9:.2f} GB")
         print(f"a checkpoint has {size / 1e9:.2f} GB and takes {took:.1f} s", flush=True)
         events += send(parts[-1])
         daemon.wait_until(lambda status: status["events"] == events)

@@ -6,34 +6,28 @@ python -m benchmarks.solver_scaling [NODES ...]
 import argparse
 import multiprocessing
 import time
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.growing import edge_stream
-from benchmarks.measuring import median_time, timed
+from benchmarks.measuring import median_time, peak_memory, timed
 from hoped_solver import approximation_error, hope
 from hoped_solver.kernels.threads import in_parallel, thread_count
 from hoped_solver.local import LocalSpace
 from tests.support import graphs
 
 
-def peak_bytes():
-    """This process's peak resident memory (Linux). Unlike `getrusage`, it leaves out the parent's."""
-    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-
-
 def solve(earlier, graph):
     """Runs in a process of its own, whose peak includes Python, both graphs and the previous embedding."""
     hope(earlier[:1000, :1000])
     cold_seconds, cold = timed(hope, earlier)
-    cold_peak, reports = peak_bytes(), [time.perf_counter()]
+    cold_peak, reports = peak_memory(), [time.perf_counter()]
     seconds, warm = timed(hope, graph, previous=cold, progress=lambda *_: reports.append(time.perf_counter()))
     silence = np.diff([*reports, time.perf_counter()]).max()
     error_seconds, _ = timed(approximation_error, graph, warm)
     print(
         f"{graph.shape[0]:,} nodes: cold {cold_seconds:.2f} s, {cold_peak / 1e9:.2f} GB; "
-        f"warm {seconds:.2f} s, {peak_bytes() / 1e9:.2f} GB, at most {silence:.2f} s between reports; "
+        f"warm {seconds:.2f} s, {peak_memory() / 1e9:.2f} GB, at most {silence:.2f} s between reports; "
         f"error estimate {error_seconds:.2f} s",
         flush=True,
     )

@@ -58,6 +58,12 @@ class Embedding:
         single = turn.astype(np.float32)
         return replace(self, source=self.source @ single, target=self.target @ single, rotation=self.rotation @ turn)
 
+    def inverse_gram(self) -> Array:
+        """The pseudo-inverse of sourceᵀ source, which is rotationᵀ Σ rotation."""
+        sigma = self.singular_values
+        inverse: Array = self.rotation.T / np.where(sigma > 1e-6 * sigma[0], sigma, np.inf) @ self.rotation
+        return inverse
+
     def to_arrays(self) -> dict[str, Array]:
         """Everything but the proximity, as plain arrays for a checkpoint."""
         arrays = {name: np.asarray(getattr(self, name)) for name in ARRAYS + SCALARS}

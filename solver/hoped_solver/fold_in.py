@@ -71,7 +71,7 @@ class FoldIn(ABC):
     def __init__(self, embedding: Embedding) -> None:
         self._vectors = _Table(embedding.source), _Table(embedding.target)
         self._longest = float(np.sqrt(embedding.singular_values[0]))
-        self._inverse = _inverse_gram(embedding)
+        self._inverse = embedding.inverse_gram()
 
     def add(self, pairs: NDArray[np.integer], deltas: Block) -> Folded:
         """Fold in one or more changes to the weights of (source, target) pairs; return the endpoints' vectors."""
@@ -147,7 +147,8 @@ class _TwoSteps(FoldIn):
         super().__init__(embedding)
         narrow = adjacency.astype(np.float32)
         self._ahead, self._behind = _Table(narrow @ embedding.target), _Table(narrow.T @ embedding.source)
-        self._degree = _Table((adjacency.sum(axis=0) + adjacency.sum(axis=1))[:, None]) if by_degree else None
+        degrees = adjacency.sum(axis=0, dtype=np.float64) + adjacency.sum(axis=1, dtype=np.float64)
+        self._degree = _Table(degrees[:, None]) if by_degree else None
 
     def _add(self, i: Rows, j: Rows, w: Block) -> None:
         s, t = self._vectors
@@ -171,12 +172,3 @@ def _add_weights(totals: _Table, rows: Rows, w: Block) -> Block:
 def _divide(top: Block, bottom: Block) -> Block:
     quotient: Block = np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
     return quotient
-
-
-def _inverse_gram(embedding: Embedding) -> Block:
-    """C⁻¹, or its pseudo-inverse while the rank is below K. The eigenvalues of C are the singular values."""
-    gram = np.zeros((embedding.source.shape[1],) * 2)
-    for start in range(0, len(embedding.source), 1 << 14):
-        rows = embedding.source[start : start + (1 << 14)].astype(np.float64)
-        gram += rows.T @ rows
-    return np.asarray(np.linalg.pinv(gram, rcond=1e-6, hermitian=True), np.float64)

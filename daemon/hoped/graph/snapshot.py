@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
 from hoped.graph.kernels import IN, OUT, Flags, Floats, Int32, Words
 
@@ -66,7 +67,16 @@ class Snapshot:
         held = slice(None) if ends.min(initial=0) >= 0 else ends[:, OUT] >= 0
         ends, extremes = ends[held], _extremes(ends[held], weights[held])
         weights *= decay
-        return sp.csr_array((weights[held], (ends[:, OUT], ends[:, IN])), shape=(len(self.active),) * 2), extremes
+        return sp.csr_array(
+            (_narrowed(weights[held]), (ends[:, OUT], ends[:, IN])), shape=(len(self.active),) * 2
+        ), extremes
+
+
+def _narrowed(weights: Floats) -> NDArray[np.floating]:
+    """In float32 where that loses nothing, which spares the solver and the analysis several copies."""
+    with np.errstate(over="ignore"):
+        narrow = weights.astype(np.float32)
+    return narrow if np.array_equal(narrow, weights) else weights
 
 
 def _extremes(ends: Int32, weights: Floats) -> Extremes | None:

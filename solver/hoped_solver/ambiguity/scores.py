@@ -105,18 +105,13 @@ def _score(
     source, target = _read_only(embedding.source), _read_only(embedding.target)
     # Only Katz has a β, and a known contribution of each node to its neighbours.
     beta = float(embedding.beta or 0) * weighted.unit
-    c_inverse = _inverse_gram(embedding) if beta else np.zeros((source.shape[1],) * 2, np.float32)
+    c_inverse = (
+        embedding.inverse_gram().astype(np.float32, order="C") if beta else np.zeros((source.shape[1],) * 2, np.float32)
+    )
     rarity = 1 / np.maximum(np.diff(graph.closed.starts) - 1, 1).astype(np.float32)
     links = graph.closed.starts, graph.closed.members, graph.ties, rarity
     edges = graph.directed.starts, graph.directed.members, _read_only(weighted.matrix.data), beta
     in_parallel(lambda part: score_nodes(part, *links, *edges, source, target, c_inverse, *results), shares(rows, 64))
-
-
-def _inverse_gram(embedding: Embedding) -> NDArray[np.float32]:
-    """The pseudo-inverse of C = sourceᵀ source = rotationᵀ Σ rotation."""
-    sigma, rotation = embedding.singular_values, embedding.rotation
-    inverse = 1 / np.where(sigma > 1e-6 * sigma.max(), sigma, np.inf)
-    return np.ascontiguousarray(rotation.T * inverse @ rotation, np.float32)
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[np.float32]:
