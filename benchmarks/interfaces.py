@@ -1,10 +1,14 @@
 """Each feature through each interface, on graphs of three sizes and four awkward shapes. Times are in seconds."""
 
 import argparse
+import json
 import subprocess
 import tempfile
 import uuid
+from functools import partial
+from itertools import product
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +18,7 @@ from benchmarks.measuring import print_row, timed
 from benchmarks.queries import Client
 from hoped import Subscriber
 from hoped.synthetic import social_graph
-from hoped_solver import approximation_error, hope
+from hoped_solver import AdamicAdar, CommonNeighbors, RootedPageRank, approximation_error, hope
 from hoped_solver.ambiguity import ambiguity
 from hoped_solver.rade import rade
 from tests.support import graphs, topics
@@ -33,7 +37,10 @@ ROUTES = {
     **{name: f"/v1/{name}" for name in ("representatives", "ambiguous", "status")},
     **{name: f"/{name}" for name in ("metrics", "healthz", "readyz")},
     "page": "/",
+    "page's map": "/v1/page/map",
+    "page's history": "/v1/page/history",
 }
+OTHER_PROXIMITIES = RootedPageRank(), CommonNeighbors(), AdamicAdar()
 
 
 def shaped(shape, nodes):
@@ -61,6 +68,10 @@ def command(*arguments, **options):
     return seconds
 
 
+def median_ms(call, arguments):
+    return 1000 * np.median([timed(call, argument)[0] for argument in arguments])
+
+
 def in_python(old, pairs):
     before, after = graphs.adjacency(old), graphs.adjacency(pairs)
     times = {}
@@ -71,22 +82,41 @@ def in_python(old, pairs):
     times["ambiguity, full"], scored = timed(ambiguity, before, cold)
     times["rade, update"], _ = timed(rade, after, previous=described)
     times["ambiguity, update"], _ = timed(ambiguity, after, warm, previous=scored)
-    return times | {"converged": "yes" if cold.converged and warm.converged else "NO"}
+    solved = [cold, warm]
+    for proximity in OTHER_PROXIMITIES:
+        times[f"hope, cold, {type(proximity).__name__}"], other = timed(hope, before, proximity=proximity)
+        solved.append(other)
+    assert all(embedding.converged for embedding in solved)
+    return times
 
 
 def readers(url, nodes, ids):
     times = {}
     with Subscriber(url) as subscriber:
         times["Subscriber, caught up"], _ = timed(subscriber.wait_until_caught_up)
-        times["Subscriber.recommend, ms"] = 1000 * np.median([timed(subscriber.recommend, node)[0] for node in ids])
-    with subprocess.Popen([HOPED, "watch", url, "--from-start"], stdout=subprocess.PIPE) as watch:
+        for query in (subscriber.get, subscriber.recommend, subscriber.similar):
+            times[f"Subscriber.{query.__name__}, ms"] = median_ms(query, ids)
+    with subprocess.Popen([HOPED, "watch", url, "--from-start"], stdout=PIPE, stderr=DEVNULL) as watch:
         times["watch, a line for each node"], _ = timed(lambda: [watch.stdout.readline() for _ in range(nodes)])
         watch.kill()
     address = f"127.0.0.1:{free_port()}"
-    with subprocess.Popen([HOPED, "serve", url, "--listen", address], stderr=subprocess.DEVNULL) as replica:
+    with subprocess.Popen([HOPED, "serve", url, "--listen", address], stderr=DEVNULL) as replica:
         times["serve, ready"], _ = timed(wait_for, lambda: answers(address, "/readyz"), timeout=PATIENCE)
         replica.kill()
     return times
+
+
+def edge_to_subscriber(broker, topic, prefix, targets):
+    """From producing a new node's first edge to holding its vectors."""
+    with Subscriber(prefix) as subscriber, topics.producer(broker) as producer:
+        subscriber.wait_until_caught_up()
+        updates = subscriber.updates(timeout=PATIENCE)
+
+        def follow(source):
+            producer.send(topic, topics.encoded({"source": source, "target": targets[0]}))
+            next(update for update in updates if update.id == source)
+
+        return median_ms(follow, (f"newcomer-{number}" for number in range(15)))
 
 
 def answers(address, path):
@@ -111,7 +141,14 @@ def through_kafka(folder, broker, edges, count, new, sample):
         times["run, 0.1% more all published"], _ = timed(daemon.settle, count + len(new), PATIENCE)
         ask = Client(daemon.url)
         for name, path in ROUTES.items():
-            times[f"HTTP {name}, ms"] = 1000 * np.median([timed(ask, path.format(node))[0] for node in sample])
+            times[f"HTTP {name}, ms"] = median_ms(ask, map(path.format, sample))
+        pairs, exclude = json.dumps({"pairs": list(product(sample, sample))}), json.dumps({"exclude": sample})
+        times["HTTP POST score, 225 pairs, ms"] = median_ms(partial(ask, "/v1/score"), [pairs] * 5)
+        times["HTTP POST recommend, ms"] = median_ms(
+            partial(ask, body=exclude), map(ROUTES["recommend"].format, sample)
+        )
+        times["an edge to a Subscriber, ms"] = edge_to_subscriber(broker, topic, prefix, sample)
+        daemon.settle(timeout=PATIENCE)
         times["run, checkpoint and stop"], _ = timed(daemon.stop)
         times["run, restart to ready"], _ = timed(start)
     finally:

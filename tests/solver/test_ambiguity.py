@@ -1,4 +1,4 @@
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,7 +17,8 @@ from tests.support.merging import merge, simple_edges
 
 def embedding_of(source, target, beta):
     sigma, turn = np.linalg.eigh(source.T.astype(np.float64) @ source)
-    return SimpleNamespace(source=source, target=target, beta=beta, singular_values=sigma, rotation=turn.T)
+    solved = hope(sp.eye_array(len(source)), source.shape[1])
+    return replace(solved, source=source, target=target, beta=beta, singular_values=sigma[::-1], rotation=turn.T[::-1])
 
 
 def random_vectors(nodes, beta=0.1):
@@ -148,7 +149,7 @@ def test_merged_nodes_are_found_and_split_in_a_real_graph():
 @pytest.mark.parametrize("scale", [0, 1e-25, 1e15])
 def test_scores_are_finite_at_any_scale_of_the_vectors(scale):
     vectors = random_vectors(100)
-    vectors.source, vectors.target = vectors.source * scale, vectors.target * scale
+    vectors = replace(vectors, source=vectors.source * scale, target=vectors.target * scale)
     scores = ambiguity(Churn(0, 100, 500).matrix(), vectors).scores
     assert np.isfinite(scores).all()
     assert scores.max() > 0

@@ -67,9 +67,8 @@ class Snapshot:
         held = slice(None) if ends.min(initial=0) >= 0 else ends[:, OUT] >= 0
         ends, extremes = ends[held], _extremes(ends[held], weights[held])
         weights *= decay
-        return sp.csr_array(
-            (_narrowed(weights[held]), (ends[:, OUT], ends[:, IN])), shape=(len(self.active),) * 2
-        ), extremes
+        entries = _narrowed(weights[held]), (ends[:, OUT], ends[:, IN])
+        return sp.csr_array(entries, shape=(len(self.active),) * 2), extremes
 
 
 def _narrowed(weights: Floats) -> NDArray[np.floating]:

@@ -105,9 +105,7 @@ def _score(
     source, target = _read_only(embedding.source), _read_only(embedding.target)
     # Only Katz has a β, and a known contribution of each node to its neighbours.
     beta = float(embedding.beta or 0) * weighted.unit
-    c_inverse = (
-        embedding.inverse_gram().astype(np.float32, order="C") if beta else np.zeros((source.shape[1],) * 2, np.float32)
-    )
+    c_inverse = np.ascontiguousarray(embedding.inverse_gram(), np.float32)
     rarity = 1 / np.maximum(np.diff(graph.closed.starts) - 1, 1).astype(np.float32)
     links = graph.closed.starts, graph.closed.members, graph.ties, rarity
     edges = graph.directed.starts, graph.directed.members, _read_only(weighted.matrix.data), beta
