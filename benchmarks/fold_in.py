@@ -26,16 +26,18 @@ def distances(name, proximity):
     first = len(pairs) - ROUNDS * step
     engine.apply(EventBatch.of(*pairs[:first].T))
     engine.refresh()
-    found = []
+    folded, untouched = [], []
     for start in range(first, len(pairs), step):
         for batch in np.array_split(pairs[start : start + step], step // 10):
             engine.apply(EventBatch.of(*batch.T))
-        rows = engine.table.written
-        provisional = engine.table.read(rows)
+        rows = np.arange(engine.graph.rows)
+        written, provisional = np.isin(rows, engine.table.written), engine.table.read(rows)
         engine.refresh()
         sides = zip(engine.table.read(rows), provisional, strict=True)
-        found.append(np.maximum(*(distance(now, before, engine.live.typical_norm) for now, before in sides)))
-    return np.concatenate(found)
+        found = np.maximum(*(distance(now, before, engine.live.typical_norm) for now, before in sides))
+        folded.append(found[written])
+        untouched.append(found[~written])
+    return np.concatenate(folded), np.concatenate(untouched)
 
 
 def main():
@@ -45,9 +47,8 @@ def main():
     arguments = parser.parse_args()
     for proximity in arguments.proximities:
         for name in arguments.graphs:
-            found = distances(name, proximity)
-            median, p90 = np.quantile(found, (0.5, 0.9))
-            print(f"{proximity} {name}: {np.mean(found <= 0.1):.1%} within 10%, median {median:.1%}, p90 {p90:.1%}")
+            folded, untouched = (np.mean(found <= 0.1) for found in distances(name, proximity))
+            print(f"{proximity} {name}: within 10% are {folded:.1%} of the folded nodes, {untouched:.1%} of the others")
 
 
 if __name__ == "__main__":

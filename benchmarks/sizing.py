@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from hoped.synthetic import social_graph
 from tests.support import topics
 from tests.support.broker import Broker
 from tests.support.daemon import Daemon
+from tests.support.dask_cluster import DaskCluster
 from tests.support.waiting import wait_for
 
 PATIENCE = 3600
@@ -88,9 +90,12 @@ def main():
     parser.add_argument("--edges", type=int, default=10_000_000)
     parser.add_argument("--dim", type=int, default=64)
     parser.add_argument("--plain", action="store_true", help="without RaDE and ambiguity")
+    parser.add_argument("--workers", type=int, help="solve on a local Dask cluster of so many")
     options = parser.parse_args()
     settings = {"dim": options.dim, "rade": not options.plain, "ambiguity": not options.plain}
-    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder) / "broker") as broker:
+    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder) / "broker") as broker, ExitStack() as stack:
+        if options.workers:
+            settings["cluster"] = stack.enter_context(DaskCluster(folder, options.workers)).address
         measure(Path(folder), broker, options.nodes, options.edges, settings)
 
 

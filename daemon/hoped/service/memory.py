@@ -17,7 +17,8 @@ _MB = 1e6
 
 def peak_bytes(nodes: int, edges: int, settings: Settings) -> float:
     """The memory that a refresh of such a graph takes at its peak. docs/operations.md has the measurements."""
-    per_node = 38 * (settings.dim + 16) + (10.5 * settings.rade_dim if settings.rade else 0)
+    per_column = 27 if settings.cluster else 38  # the workers hold the search space
+    per_node = per_column * (settings.dim + 16) + (10.5 * settings.rade_dim if settings.rade else 0)
     kept_by_the_allocator = min(200 * _MB, 2000 * nodes)
     return 400 * _MB + kept_by_the_allocator + nodes * per_node + edges * 105
 
