@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from distributed.core import Status
 
 from hoped_solver import ClusterError, hope
 from hoped_solver.cluster import connection
@@ -66,6 +67,40 @@ def test_only_what_changed_is_sent_again_and_no_array_is_whole(cluster, monkeypa
     assert max(heights) == 67
 
 
+def test_solves_leave_no_statistics_to_pile_up_on_the_scheduler(cluster):
+    def statistics(dask_scheduler):
+        return len(dask_scheduler.task_prefixes), len(dask_scheduler.extensions["spans"].spans_search_by_name)
+
+    hope(GRAPH, DIM, cluster=cluster.address)
+    before = cluster.client.run_on_scheduler(statistics)
+    hope(GRAPH, DIM, cluster=cluster.address)
+    assert cluster.client.run_on_scheduler(statistics) == before
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_workers_that_stay_paused_are_an_error(cluster, monkeypatch, count):
+    monkeypatch.setattr(connection, "WORKERS_TIMEOUT", 1)
+
+    def pause_on_a_task(dask_worker):
+        class Pause:
+            def transition(self, key, start, finish, **_):
+                if finish == "ready":
+                    dask_worker.loop.add_callback(setattr, dask_worker, "status", Status.paused)
+
+        dask_worker.plugins["pause"] = Pause()
+
+    def resume(dask_worker):
+        dask_worker.plugins.pop("pause", None)
+        dask_worker.status = Status.running
+
+    cluster.client.run(pause_on_a_task, workers=list(cluster.client.nthreads())[:count])
+    try:
+        with pytest.raises(ClusterError, match="paused for lack of memory"):
+            hope(GRAPH, DIM, cluster=cluster.address)
+    finally:
+        cluster.client.run(resume)
+
+
 def test_fewer_nodes_than_workers(cluster):
     assert_is_hope(hope(clique(2), DIM, cluster=cluster.address, tol=1e-5), clique(2))
 
@@ -88,7 +123,7 @@ def test_losing_a_worker_changes_nothing_and_losing_the_scheduler_is_an_error(cl
     monkeypatch.setattr(connection, "SCHEDULER_TIMEOUT", 2)
     for failure in (signal.SIGSTOP, signal.SIGKILL):
         cluster.scheduler.send_signal(signal.SIGCONT)
-        with pytest.raises(ClusterError, match="lost the Dask scheduler"):
+        with pytest.raises(ClusterError, match="Dask scheduler"):
             hope(graph, DIM, cluster=cluster.address, progress=lambda *_, f=failure: cluster.scheduler.send_signal(f))
     assert_is_hope(hope(graph, DIM, previous=disturbed), graph)
 

@@ -22,6 +22,8 @@ WORKERS_TIMEOUT = 60.0
 POLL_SECONDS = 0.5
 
 _clients: dict[str, Any] = {}
+# One name for all solves: the scheduler keeps statistics on each name for ever.
+_NAME, _numbers = f"hoped-{uuid.uuid4().hex}", itertools.count()
 
 
 class Remote:
@@ -41,10 +43,9 @@ class Connection:
 
     def __init__(self, address: str, heartbeat: Callable[[], None]) -> None:
         self._address, self._heartbeat = address, heartbeat
-        self._name, self._numbers = f"hoped-{uuid.uuid4().hex}", itertools.count()
         self._tasks: dict[Any, Any] = {}
         self._unsubmitted: weakref.WeakSet[Remote] = weakref.WeakSet()
-        self._workers_seen = time.monotonic()
+        self._last_able = time.monotonic()
         self.client = self._connect()
         while not (workers := self._live_workers()):
             time.sleep(POLL_SECONDS)
@@ -66,7 +67,7 @@ class Connection:
             return values
 
         fetching = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
-        self._workers_seen = time.monotonic()
+        self._last_able = time.monotonic()
         try:
             while not concurrent.futures.wait([fetching], POLL_SECONDS).done:
                 self._live_workers()
@@ -82,7 +83,7 @@ class Connection:
             ) from error
 
     def _add(self, shard: int, node: Callable[[Any], Any]) -> Remote:
-        remote = Remote((self._name, next(self._numbers), shard))
+        remote = Remote((_NAME, next(_numbers), shard))
         self._tasks[remote.key] = node(remote.key)
         self._unsubmitted.add(remote)
         return remote
@@ -92,7 +93,7 @@ class Connection:
             return
         workers = self.workers
         placement = {"workers": lambda key: [workers[key[2] % len(workers)]], "allow_other_workers": True}
-        graph = HighLevelGraph({self._name: MaterializedLayer(self._tasks, placement)}, {self._name: set()})
+        graph = HighLevelGraph({_NAME: MaterializedLayer(self._tasks, placement)}, {_NAME: set()})
         try:
             with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
                 futures = self.client.get(graph, [remote.key for remote in wanted], sync=False)
@@ -116,20 +117,31 @@ class Connection:
     def _live_workers(self) -> list[str]:
         self._heartbeat()
         try:
-            workers = sorted(self.client.nthreads(callback_timeout=SCHEDULER_TIMEOUT))
+            identity = self.client.sync(self.client.scheduler.identity, callback_timeout=SCHEDULER_TIMEOUT)
         except Exception as error:
             raise self._lost(error) from error
-        if workers:
-            self._workers_seen = time.monotonic()
-        elif time.monotonic() - self._workers_seen > WORKERS_TIMEOUT:
-            raise ClusterError(f"the Dask cluster at {self._address} has had no workers for {WORKERS_TIMEOUT:g} s")
-        return workers
+        if not (obstacle := _obstacle(identity["workers"])):
+            self._last_able = time.monotonic()
+        elif time.monotonic() - self._last_able > WORKERS_TIMEOUT:
+            raise ClusterError(f"for {WORKERS_TIMEOUT:g} s the Dask cluster at {self._address} has had {obstacle}")
+        return sorted(identity["workers"])
 
     def _lost(self, error: Exception) -> ClusterError:
         _clients.pop(self._address, None)
         with suppress(Exception):
             self.client.close(timeout=1)
         return ClusterError(f"lost the Dask scheduler at {self._address} ({error!r})")
+
+
+def _obstacle(workers: dict[str, Any]) -> str | None:
+    """Dask pauses a worker that is short of memory, perhaps for ever, and leaves its tasks with it."""
+    if not workers:
+        return "no workers"
+    paused = {address: worker for address, worker in workers.items() if worker["status"] == "paused"}
+    for address, worker in paused.items():
+        if len(paused) == len(workers) or worker["metrics"].get("task_counts", {}).keys() & {"ready", "waiting"}:
+            return f"its worker {address} paused for lack of memory: give the workers more, or add workers"
+    return None
 
 
 def _argument(value: Any) -> Any:
