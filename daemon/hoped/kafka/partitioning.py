@@ -5,18 +5,24 @@ from typing import Any
 
 import numpy as np
 from kafka import TopicPartition
+from kafka.partitioner import murmur2
 from numpy.typing import NDArray
 
 from hoped.kafka.clients import Record
 
 _SEED, _MIX = np.uint32(0x9747B28C), np.uint32(0x5BD1E995)
+_LONGEST_IN_BULK = 256  # keys are padded to the longest among them
 
 
 def by_partition(records: list[Record], partitions: Sequence[TopicPartition]) -> dict[TopicPartition, list[Record]]:
-    """Each partition's records, in their order. Those without a key all go to one."""
+    """Each partition's records, in their order. Those without a key go to the first."""
     if len(partitions) == 1:
         return {partitions[0]: records}
-    places = (_murmur2([key or b"" for _, key, _ in records]) & 0x7FFFFFFF) % len(partitions)
+    keys = [key for _, key, _ in records]
+    apart = {index: key for index, key in enumerate(keys) if key is None or len(key) > _LONGEST_IN_BULK}
+    hashes = _murmur2([b"" if index in apart else key or b"" for index, key in enumerate(keys)])
+    hashes[list(apart)] = [0 if key is None else murmur2(key) for key in apart.values()]
+    places = (hashes & 0x7FFFFFFF) % len(partitions)
     parts: dict[int, list[Record]] = {place: [] for place in np.unique(places).tolist()}
     for place, record in zip(places.tolist(), records, strict=True):
         parts[place].append(record)
