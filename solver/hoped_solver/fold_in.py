@@ -121,7 +121,7 @@ class _RootedPageRank(FoldIn):
         # A node's two vectors feed each other. This sums that echo, and damps it where it would not die out.
         gains, axes = np.linalg.eigh(self._own)
         self._echo = axes / (1 - np.minimum(gains, 0.8) ** 2) @ axes.T
-        self._out_weight = _Table(adjacency.sum(axis=1, dtype=np.float64)[:, None])
+        self._out_weight = _Table(_total_weights(adjacency))
         self._out_sum = _Table(embedding.source[:0])  # the change in Σ_j A_ij s_j
 
     def _add(self, i: Rows, j: Rows, w: Block) -> None:
@@ -147,8 +147,8 @@ class _TwoSteps(FoldIn):
         super().__init__(embedding)
         narrow = adjacency.astype(np.float32)
         self._ahead, self._behind = _Table(narrow @ embedding.target), _Table(narrow.T @ embedding.source)
-        degrees = adjacency.sum(axis=0, dtype=np.float64) + adjacency.sum(axis=1, dtype=np.float64)
-        self._degree = _Table(degrees[:, None]) if by_degree else None
+        degrees = _total_weights(adjacency) + _total_weights(adjacency.T)
+        self._degree = _Table(degrees) if by_degree else None
 
     def _add(self, i: Rows, j: Rows, w: Block) -> None:
         s, t = self._vectors
@@ -160,6 +160,12 @@ class _TwoSteps(FoldIn):
             through_i, through_j = np.split(_divide(both, _add_weights(self._degree, np.concatenate((i, j)), both)), 2)
         s.add(i, through_j * (self._ahead[j] @ self._inverse))
         t.add(j, through_i * (self._behind[i] @ self._inverse))
+
+
+def _total_weights(matrix: sp.csr_array | sp.csc_array) -> Block:
+    """Each row's sum, as a column. SciPy's `sum` may add in the matrix's own precision, whatever `dtype` says."""
+    totals: Block = matrix @ np.ones((matrix.shape[1], 1))
+    return totals
 
 
 def _add_weights(totals: _Table, rows: Rows, w: Block) -> Block:

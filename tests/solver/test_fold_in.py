@@ -65,6 +65,17 @@ def test_a_dense_ring_that_arrives_edge_by_edge_stays_bounded(pairs, proximity, 
 
 
 @pytest.mark.parametrize("proximity", PROXIMITIES, ids=repr)
+def test_the_type_of_the_weights_changes_nothing(pairs, proximity):
+    wide = adjacency(pairs, NODES).astype(np.float64)
+    wide.data[wide.indptr[1] - 1] = 2.0**24  # in float32, adding 1 to this does nothing
+    link = np.array([[0, wide.indices[wide.indptr[1] - 1]]])
+    old = hope(wide, 8, proximity=proximity)
+    first, second = (fold_in(one, old).add(link, np.full(1, -(2.0**24))) for one in (wide, wide.astype(np.float32)))
+    np.testing.assert_array_equal(first.source, second.source)
+    np.testing.assert_array_equal(first.target, second.target)
+
+
+@pytest.mark.parametrize("proximity", PROXIMITIES, ids=repr)
 def test_folding_into_an_empty_embedding_gives_zeros(proximity):
     empty = adjacency(np.zeros((0, 2), int))
     folded = fold_in(empty, hope(empty, 4, proximity=proximity)).add(np.array([[0, 1]]), np.ones(1))
