@@ -61,7 +61,7 @@ def test_the_kafka_example(tmp_path, broker):
     daemon = shell(run, tmp_path)
     try:
         output_of(shell(send, tmp_path))
-        wait_for(lambda: '"edges":239978,"pending_events":0' in output_of(shell(ask, tmp_path)))
+        wait_for(lambda: '"edges":239978,"pending_events":0' in shell(ask, tmp_path).communicate()[0])
         subscriber = local(examples("Follow a Kafka topic", "python")[0])
         assert "[('" in subprocess.check_output([sys.executable, "-c", subscriber], text=True)
     finally:

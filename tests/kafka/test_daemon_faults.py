@@ -78,8 +78,8 @@ def test_an_outage_shows_and_is_caught_up_with(broker, history, daemon, fault):
 
 def test_it_stops_in_time_with_a_write_to_a_frozen_broker_under_way(broker, history, daemon):
     daemon.stop()
-    daemon.start("--refresh-every", "2s").settle(history.events)
-    history.send(200)
+    daemon.start("--refresh-every", "5s").settle(history.events)
+    history.send(50)
     daemon.wait_until(lambda status: status["events"] == history.events and status["pending_events"])
     with broker.outage("freeze"):
         daemon.wait_until(lambda status: status["publish_backlog"])

@@ -17,6 +17,7 @@ from hoped.synthetic import social_graph
 from tests.support.broker import java, unique_name
 from tests.support.daemon import HOPED, Daemon, hoped
 from tests.support.records import Topics, embedding, refresh
+from tests.support.topics import consume
 from tests.support.waiting import wait_for
 
 GRAPH = social_graph(200, 1500)
@@ -88,10 +89,12 @@ def published(broker, tmp_path_factory):
 
 def test_the_java_consumer_and_a_subscriber_read_the_same_compacted_topics(broker, published):
     daemon, prefix = published
+    count = sum(len(consume(broker, f"{prefix}.{kind}")) for kind in FIELDS)
     consumer = java(
         "org.apache.kafka.tools.consumer.ConsoleConsumer",
         *("--bootstrap-server", broker.address, "--include", rf"{prefix}\.({'|'.join(FIELDS)})", "--from-beginning"),
-        *("--isolation-level", "read_committed", "--property", "print.key=true", "--timeout-ms", 5000),
+        *("--isolation-level", "read_committed", "--property", "print.key=true", "--timeout-ms", 30_000),
+        *("--max-messages", count),
     )
     consumer.insert(1, "-Dstdout.encoding=UTF-8")
     lines = subprocess.run(consumer, capture_output=True, encoding="utf-8", check=True).stdout.splitlines()

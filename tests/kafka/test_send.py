@@ -90,7 +90,6 @@ def test_a_bad_file_makes_no_topic(broker, send):
 
 
 def test_a_broker_that_goes_away_is_an_error_with_bounded_memory(broker, send, monkeypatch):
-    monkeypatch.setattr(sending, "_DELIVERY_TIMEOUT", 1)
     monkeypatch.setattr(sending, "_MOST_UNACKNOWLEDGED", 0)
     monkeypatch.setattr(sending, "_LONGEST_RUN", 101)
     runs, topic = sending._runs, unique_name()
@@ -99,6 +98,7 @@ def test_a_broker_that_goes_away_is_an_error_with_bounded_memory(broker, send, m
         for index, run in enumerate(runs(*arguments)):
             if index == 5:
                 wait_for(lambda: len(consume(broker, topic)) == 505)
+                monkeypatch.setattr(sending, "_DELIVERY_TIMEOUT", 1)
                 broker.freeze()
             yield run
 

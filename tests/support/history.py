@@ -41,7 +41,7 @@ class History:
     def __init__(self, broker, seed=0, partitions=3):
         self.broker, self.partitions = broker, partitions
         self.topic, self.prefix = broker.create_topic(partitions=partitions), unique_name()
-        self.random = random.Random(seed)
+        self.random, self._moments = random.Random(seed), random.Random(seed)  # two threads draw
         self.weights = {}
         self.events = 0
 
@@ -140,12 +140,12 @@ class History:
         with self.streaming():
             if moment in SUDDEN_ENDS:
                 code, most = SUDDEN_ENDS[moment]
-                daemon.prelude = _DIE.format(call=self.random.randint(1, most)) + code
+                daemon.prelude = _DIE.format(call=self._moments.randint(1, most)) + code
                 daemon.start(wait=False).ended()
                 daemon.prelude = None
             else:
                 daemon.start()
-                time.sleep(self.random.uniform(0, 2.5))
+                time.sleep(self._moments.uniform(0, 2.5))
                 daemon.kill()
         assert daemon.process.returncode == -9, daemon.log
 
