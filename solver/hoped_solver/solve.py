@@ -101,7 +101,9 @@ def _space(
     try:
         from hoped_solver.cluster.space import ClusterSpace
     except ModuleNotFoundError as error:
-        raise ClusterError(f"a cluster needs Dask, and {error.name} is missing: pip install 'hoped[dask]'") from error
+        raise ClusterError(
+            f"a cluster needs Dask, and {error.name} is missing: pip install 'dask[distributed]'"
+        ) from error
     return ClusterSpace(cluster, nodes, dtype, heartbeat, previous.resident if previous else None)
 
 

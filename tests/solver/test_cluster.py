@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from importlib import metadata
 
 import numpy as np
 import pytest
@@ -101,6 +102,25 @@ def test_workers_that_stay_paused_are_an_error(cluster, monkeypatch, count):
         cluster.client.run(resume)
 
 
+@pytest.mark.parametrize("machine", ["scheduler", "worker"])
+@pytest.mark.parametrize(("installed", "message"), [(None, "no hoped"), ("0.0.1", "hoped 0.0.1")])
+def test_a_machine_without_this_version_is_named(cluster, machine, installed, message):
+    def pretend():
+        def version(name):
+            metadata.version = real
+            if installed is None:
+                raise metadata.PackageNotFoundError(name)
+            return installed
+
+        real, metadata.version = metadata.version, version
+
+    worker = max(cluster.client.nthreads())
+    cluster.client.run(pretend, workers=[worker]) if machine == "worker" else cluster.client.run_on_scheduler(pretend)
+    with pytest.raises(ClusterError, match=f"the (scheduler|worker {worker}) of .* has {message}") as refusal:
+        hope(GRAPH, DIM, cluster=cluster.address)
+    assert str(refusal.value).startswith(f"the {machine}")
+
+
 def test_fewer_nodes_than_workers(cluster):
     assert_is_hope(hope(clique(2), DIM, cluster=cluster.address, tol=1e-5), clique(2))
 
@@ -128,10 +148,13 @@ def test_losing_a_worker_changes_nothing_and_losing_the_scheduler_is_an_error(cl
     assert_is_hope(hope(graph, DIM, previous=disturbed), graph)
 
 
-def test_no_scheduler(monkeypatch):
+@pytest.mark.parametrize("silent", [False, True], ids=["closed", "silent"])
+def test_no_scheduler(monkeypatch, silent):
     monkeypatch.setattr(connection, "SCHEDULER_TIMEOUT", 0.5)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
+        if silent:
+            unused.listen()
         with pytest.raises(ClusterError, match="cannot reach a Dask scheduler"):
             hope(GRAPH, DIM, cluster=f"tcp://127.0.0.1:{unused.getsockname()[1]}")
 

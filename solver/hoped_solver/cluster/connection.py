@@ -8,6 +8,7 @@ import uuid
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import dask.config
@@ -24,6 +25,17 @@ POLL_SECONDS = 0.5
 _clients: dict[str, Any] = {}
 # One name for all solves: the scheduler keeps statistics on each name for ever.
 _NAME, _numbers = f"hoped-{uuid.uuid4().hex}", itertools.count()
+
+
+class _Client(Client):
+    def start(self, **options: Any) -> None:
+        """Dask's own timeout leaves out the handshake, which a port of another service never answers."""
+        try:
+            super().start(callback_timeout=SCHEDULER_TIMEOUT + 1, **options)  # type: ignore[no-untyped-call]
+        except BaseException:
+            with suppress(Exception):
+                self.close(timeout=1)  # type: ignore[no-untyped-call]
+            raise
 
 
 class Remote:
@@ -50,6 +62,7 @@ class Connection:
         while not (workers := self._live_workers()):
             time.sleep(POLL_SECONDS)
         self.workers = workers
+        self._check_versions()
 
     def run(self, shard: int, function: Callable[..., Any], *arguments: Any) -> Remote:
         return self._add(shard, lambda key: Task(key, function, *map(_argument, arguments)))
@@ -78,8 +91,7 @@ class Connection:
         except Exception as error:
             self._live_workers()
             raise ClusterError(
-                f"a task failed on the Dask cluster at {self._address} ({error!r}): "
-                "its workers need this version of hoped, and enough memory"
+                f"a task failed on the Dask cluster at {self._address} ({error!r}): check its workers' logs and memory"
             ) from error
 
     def _add(self, shard: int, node: Callable[[Any], Any]) -> Remote:
@@ -108,11 +120,34 @@ class Connection:
         client = _clients.get(self._address)
         if client is None or client.status != "running":
             try:
-                client = Client(self._address, timeout=SCHEDULER_TIMEOUT, set_as_default=False)  # type: ignore[no-untyped-call]
+                client = _Client(self._address, timeout=SCHEDULER_TIMEOUT, set_as_default=False)  # type: ignore[no-untyped-call]
             except (OSError, ValueError) as error:
-                raise ClusterError(f"cannot reach a Dask scheduler at {self._address}: {error}") from error
+                raise ClusterError(
+                    f"cannot reach a Dask scheduler at {self._address} ({error}): "
+                    "give the scheduler's own port, usually 8786, and not its dashboard's"
+                ) from error
             _clients[self._address] = client
         return client
+
+    def _check_versions(self) -> None:
+        """Before anything is sent: a worker that cannot unpickle a task shuts down for good."""
+        found: dict[str, Any] = {}
+        # A machine that does not answer is for Dask to replace.
+        with suppress(OSError):
+            try:
+                found["scheduler"] = self.client.run_on_scheduler(version, "hoped", callback_timeout=SCHEDULER_TIMEOUT)
+            except PackageNotFoundError as error:
+                found["scheduler"] = error
+            answers = self.client.run(version, "hoped", on_error="return", callback_timeout=SCHEDULER_TIMEOUT)
+            found |= {f"worker {address}": answer for address, answer in answers.items()}
+        own = version("hoped")
+        for machine, answer in found.items():
+            if isinstance(answer, str | PackageNotFoundError) and answer != own:
+                has = f"hoped {answer}" if isinstance(answer, str) else "no hoped"
+                raise ClusterError(
+                    f"the {machine} of the Dask cluster at {self._address} has {has}: "
+                    f"install hoped {own} on the scheduler and on every worker"
+                )
 
     def _live_workers(self) -> list[str]:
         self._heartbeat()
