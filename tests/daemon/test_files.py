@@ -361,3 +361,41 @@ def test_what_the_csv_module_writes_is_read_back_across_blocks(read, monkeypatch
     assert read(out.getvalue()) == edges(*(row[:2] for row in rows))
     with pytest.raises(HopedError, match=f"line {out.getvalue().count(chr(10)) + 1}:"):
         read(out.getvalue() + "short")
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("8,54.0\n54,8.0\n", "written as floats"),
+        ("8.0,54\n54.0,8\n", "written as floats"),
+        ("7,8\n1.23451E+17,7\n", "rounded by a spreadsheet"),
+        ('7,8\n7,"1,2E+11"\n', "rounded by a spreadsheet"),
+    ],
+)
+def test_ids_that_an_export_has_spoilt_are_refused_unless_the_columns_are_given(read, caplog, rows, cause):
+    with pytest.raises(HopedError, match=f"{cause}.*--columns"):
+        read(f"src,dst\n{rows}", "edges.csv")
+    assert len(read(f"src,dst\n{rows}", "edges.csv", columns="source,target")) == 2
+    assert cause in caplog.text
+
+
+@pytest.mark.parametrize("rows", ["1.0,2.0\n2.0,3.0\n", "1,1.0\n1e5,2.0\n", "1,1.0\n2,2.5\n"])
+def test_other_ids_like_floats_keep_their_spelling(read, caplog, rows):
+    assert read(rows, "edges.csv") == edges(*(row.split(",") for row in rows.split()))
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("null", ["NULL", "\\N"])
+def test_a_databases_null_is_a_node_with_a_warning(read, caplog, null):
+    assert read(f"1,2\n2,{null}\n", "edges.csv") == edges(("1", "2"), ("2", null))
+    assert "marks a missing id" in caplog.text
+
+
+@pytest.mark.parametrize("form", ["acct{}", "{}@example.org"])
+def test_plain_words_above_ids_of_another_form_could_be_a_header(read, form):
+    pairs = [(form.format(letter + "1"), form.format("z2")) for letter in "abcdefghij"]
+    content = "payer,payee\n" + "".join(f"{source},{target}\n" for source, target in pairs)
+    with pytest.raises(HopedError, match="could be a header or an edge"):
+        read(content)
+    assert read(content, header=True) == edges(*pairs)
+    assert read(content, columns="source,target") == edges(("payer", "payee"), *pairs)

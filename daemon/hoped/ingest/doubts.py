@@ -1,6 +1,7 @@
 """Checks on a file as a whole, for faults that no single event shows."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,7 +22,10 @@ from hoped.settings import Settings
 log = logging.getLogger(__name__)
 
 _SAMPLE_LINES = 200
+_SAMPLE_EDGES = 5000
 _ABSENT = object()
+_ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+(1[1-9]|[23]\d)")  # how Excel writes a whole number of 12 digits or more
+_NULLS = frozenset({"NULL", "\\N"})
 
 
 class TwoKinds:
@@ -96,6 +100,25 @@ class JsonKeys:
                 parsed = load(line)
                 rows = (row_of(item, self._fields) for item in (parsed if isinstance(parsed, list) else [parsed]))
                 yield from (row for row in rows if isinstance(row, dict))
+
+
+def check_first_ids(path: Path, batch: EventBatch, settings: Settings) -> None:
+    """Ids that the program which wrote a table has spoilt."""
+    sides = [set(ids[:_SAMPLE_EDGES].to_pylist()) for ids in (batch.source, batch.target)]
+    ids = sides[0] | sides[1]
+    if nulls := ids & _NULLS:
+        log.warning("%s: %s is read as a node; if it marks a missing id, drop those rows", path, shown(min(nulls)))
+    doubt = None
+    if rounded := list(filter(_ROUNDED.fullmatch, ids)):
+        doubt = f"the id {shown(min(rounded))} looks rounded by a spreadsheet, which would merge nodes"
+    for whole, floats in (sides, sides[::-1]):
+        if len(floats) > 1 and all(map(str.isdecimal, whole)) and all(re.fullmatch(r"\d+\.0", one) for one in floats):
+            one = min(floats)
+            doubt = f"one side's ids were written as floats, so {shown(one)} and {shown(one[:-2])} would be two nodes"
+    if doubt and not settings.columns:
+        raise HopedError(f"{path}: {doubt}; export the ids as text, or give --columns to take them as they are")
+    if doubt:
+        log.warning("%s: %s", path, doubt)
 
 
 def check_columns_are_for_another(json_file: Path, settings: Settings) -> None:

@@ -21,7 +21,7 @@ from hoped.events import EventBatch
 from hoped.ingest import dates
 from hoped.ingest.columns import checked
 from hoped.ingest.decode import Decoder
-from hoped.ingest.doubts import JsonKeys, TwoKinds, check_columns_are_for_another, check_first_times
+from hoped.ingest.doubts import JsonKeys, TwoKinds, check_columns_are_for_another, check_first_ids, check_first_times
 from hoped.ingest.headers import Places, header_places, listed_places, names_two_kinds, without_time
 from hoped.ingest.layout import Layout, layout_of
 from hoped.ingest.tables import Rows, table_rows
@@ -163,7 +163,7 @@ class _Reader:
         settings = self._settings
         two_kinds = TwoKinds(self._path, settings) if bipartite or names_two_kinds(names, places) else None
         time_name = dict(enumerate(names)).get(places.get("time", -1)) or "time"
-        for rows in table:
+        for number, rows in enumerate(table):
             batch, problems = checked(
                 rows.columns,
                 {"time": time_name},
@@ -176,6 +176,8 @@ class _Reader:
                 if "time" in places and reason.startswith(f"{time_name} is ") and not settings.needs_time:
                     reason += f"; to leave the times unread, give --columns {without_time(places)}"
                 raise FileFaultError(f"{unit} {rows.numbers[first]}", f"the {reason}")
+            if number == 0:
+                check_first_ids(self._path, batch, settings)
             if two_kinds:
                 two_kinds.check(batch)
             yield batch

@@ -100,7 +100,7 @@ def header_places(names: Sequence[str], fields: Fields) -> Places:
         ):
             raise ValueError(
                 f"none of the columns {listed(names)} is clearly the {lacking[0]}; "
-                "say what each holds, like --columns source,target,skip"
+                "give --columns with source, target, weight, time or skip for each column in turn"
             )
     elif others and not {"weight", "time"} <= places.keys():
         ignored = listed([names[column] for column in others])

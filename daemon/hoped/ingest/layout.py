@@ -23,6 +23,7 @@ _NO_ROW = re.compile(r'[\s,;"]*|"?sep=."?')  # Excel writes bare separators, and
 _NAMED_SEPARATOR = re.compile(r'"?sep=([\t;,|])"?')
 _KONECT_KIND = re.compile(r"%\s*(sym|bip)\b")
 _ID_NAME = re.compile(r"[_ ](id|ID)$|[a-z]I[dD]$")
+_UNLIKE_A_NAME = re.compile(r"[\d@]")
 _WORD = re.compile(f"[^{SPACE}]+")
 
 Line = tuple[int, str]
@@ -246,11 +247,18 @@ def _first_is_header(first: list[str], rest: list[list[str]], settings: Settings
     else:
         one_end = [first[column] for part in ("source", "target") for column in found.get(part, ())]
         in_doubt = any(not name[-1].isdigit() for name in one_end) or all(map(_ID_NAME.search, first[:2]))
+        in_doubt |= _stands_out(first, rest)
     if in_doubt and not settings.columns:
         raise ValueError(
             f"{shown(first)} could be a header or an edge; give --header for a header, or --columns alone for an edge"
         )
     return False
+
+
+def _stands_out(first: list[str], rest: list[list[str]]) -> bool:
+    """Whether plain words stand above many ids that all have a digit or an @."""
+    below = (cell for row in rest for cell in row[:2])
+    return len(rest) >= 10 and not any(map(_UNLIKE_A_NAME.search, first[:2])) and all(map(_UNLIKE_A_NAME.search, below))
 
 
 def _unnamed_places(width: int, rows: list[list[str]]) -> Places:

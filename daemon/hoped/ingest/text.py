@@ -12,7 +12,10 @@ from hoped.ingest import limits
 
 _BLOCK_CHARACTERS = 4 * 2**20
 _CODECS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4", ".xz": "xz"}
-_NOT_TEXT = f"not UTF-8 text; save it as UTF-8 or, if it is compressed, end its name in one of {' '.join(_CODECS)}"
+_NOT_TEXT = (
+    'not UTF-8 text; save it as UTF-8 (in Excel, as "CSV UTF-8"), unpack a ZIP archive, '
+    f"or end a compressed file's name in one of {' '.join(_CODECS)}"
+)
 
 
 class FileFaultError(Exception):
