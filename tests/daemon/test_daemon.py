@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 
 import pytest
 
@@ -36,6 +37,17 @@ def test_it_follows_a_file_rejects_bad_lines_and_resumes(tmp_path):
         assert daemon.metric("hoped_solver_residual_ratio") <= 1e-3
         assert daemon.metric("hoped_update_latency_seconds_count") > 0
         assert daemon.published("rade").keys() == daemon.published("ambiguity").keys() == daemon.published().keys()
+
+
+def test_events_under_other_keys_are_a_problem_with_a_remedy(tmp_path):
+    with Files(tmp_path) as daemon:
+        daemon.add([], '{"src": 1, "dst": 2}')
+        assert "every event so far was rejected" in str(
+            daemon.wait_until(lambda status: status["rejected"])["problems"]
+        )
+        daemon.add(PAIRS[:10])
+        assert daemon.settle(10)["problems"] == []
+        assert re.search("src.*dst.*HOPED_FIELDS_SOURCE", daemon.log)
 
 
 def test_a_backfill_is_loaded_once(tmp_path):

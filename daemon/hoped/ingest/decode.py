@@ -13,7 +13,8 @@ from hoped.events import EventBatch
 from hoped.ingest import dates, limits
 from hoped.ingest.columns import PARTS, Column, checked, rows_of
 from hoped.ingest.fields import Fields
-from hoped.ingest.mapping import RawEvent, is_change, raw_events
+from hoped.ingest.headers import listed
+from hoped.ingest.mapping import RawEvent, is_change, other_keys, raw_events
 from hoped.records import RejectedRecord
 
 # A record's number, the index within its array if the fault is one item's, and the reason.
@@ -120,6 +121,10 @@ class Decoder:
                 item, text = parsed[index], _written(parsed[index]) or value
             if self._fields.envelope == "none" and is_change(item):
                 reason = "this looks like a Debezium change; if so, set HOPED_FIELDS_ENVELOPE=debezium"
+            elif reason.startswith(f"{self._fields.source} is missing") and (keys := other_keys(item, self._fields)):
+                reason += (
+                    f"; the event has {listed(keys)}: name its ends with HOPED_FIELDS_SOURCE and HOPED_FIELDS_TARGET"
+                )
             place = position if index is None else position | {"index": index}
             rejections.append(RejectedRecord(place, reason, excerpt(text)))
         if unlisted := len(faults) - len(rejections):

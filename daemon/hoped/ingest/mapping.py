@@ -50,6 +50,13 @@ def row_of(item: object, fields: Fields) -> object:
     return find(_payload(item), "after") if fields.envelope == "debezium" else item
 
 
+def other_keys(item: object, fields: Fields) -> list[str]:
+    """The keys of an event that has neither of its ends."""
+    row = row_of(item, fields)
+    lacks_both = find(row, fields.source) is None and find(row, fields.target) is None
+    return list(row) if isinstance(row, dict) and lacks_both else []
+
+
 def find(item: Any, name: str, absent: object = None) -> Any:
     while name and isinstance(item, dict):
         if name in item:

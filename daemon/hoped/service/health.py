@@ -41,7 +41,8 @@ class Health:
     def status(self) -> Status:
         daemon, graph, state = self._daemon, self._engine.graph, self._engine.state
         not_ready, outbox = self.why_not_ready(), daemon.publisher.outbox
-        others = daemon.refresher.failed.get("analysis"), daemon.saver.problem
+        unusable = "every event so far was rejected: see the log" if state.rejected and not state.events else None
+        others = daemon.refresher.failed.get("analysis"), daemon.saver.problem, unusable
         status = Status(
             nodes=graph.nodes,
             edges=graph.edges,
