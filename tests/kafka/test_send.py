@@ -1,4 +1,7 @@
 import json
+import re
+import signal
+import subprocess
 import time
 from itertools import pairwise
 
@@ -9,6 +12,7 @@ from hoped.kafka import send as sending
 from hoped.kafka.address import KafkaAddress
 from hoped.settings import Settings
 from tests.support.broker import unique_name
+from tests.support.daemon import HOPED
 from tests.support.topics import consume, values
 from tests.support.waiting import wait_for
 
@@ -80,6 +84,24 @@ def test_batches_that_a_topic_finds_too_large_arrive_whole_and_in_order(broker, 
     topic = broker.create_topic(configs={"max.message.bytes": "50000"})
     send("".join(f"{'a' * 400},{n}\n" for n in range(6000)), topic)
     assert [int(value["target"]) for value in values(broker, topic)] == list(range(6000))
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_progress_and_an_interrupt_tell_what_was_sent(broker, tmp_path, ending):
+    (path := tmp_path / "edges.csv").write_text("a,b\n" * 100_000)
+    topic = broker.create_topic()
+    command = [HOPED, "send", path, broker.url(topic), "--rate", "100"]
+    # A shell starts a background job with SIGINT ignored.
+    options = {"stderr": subprocess.PIPE, "text": True, "preexec_fn": lambda: signal.signal(ending, signal.SIG_DFL)}
+    with subprocess.Popen(command, **options) as process:
+        progress = next(line for line in process.stderr if "events" in line)
+        process.send_signal(ending)
+        sure, perhaps = re.search(
+            r"first ([\d,]+) events were sent(?:, and perhaps (\d+))?", process.stderr.read()
+        ).groups()
+    assert re.search(r", \d%", progress)
+    assert process.returncode == 128 + ending
+    assert 0 <= len(consume(broker, topic)) - int(sure.replace(",", "")) <= int(perhaps or 0)
 
 
 def test_a_bad_file_makes_no_topic(broker, send):

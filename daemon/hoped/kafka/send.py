@@ -1,6 +1,7 @@
 """`hoped send`: a file's edges to a topic."""
 
 import math
+import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -36,7 +37,8 @@ def send(path: Path, address: KafkaAddress, settings: Settings, rate: float | No
         raise HopedError(f"the rate must be above 0 edges a second, not {rate}")
     check_writable(settings.fields)
     with activity(f"Sending {path}") as update, closing(Cluster(address, settings.kafka)) as cluster:
-        batches = read_edges(path, settings, lambda fraction: update(fraction=fraction), passes_time_on=True)
+        reading = _Reading()
+        batches = reading.of(path, settings)
         first = next(batches, EventBatch.of([], []))  # a bad file fails before a topic is made for it
         with cluster.guard():
             cluster.create_missing({address.name: {}})
@@ -48,13 +50,16 @@ def send(path: Path, address: KafkaAddress, settings: Settings, rate: float | No
                 try:
                     for run in _runs(chain([first], batches), clock.longest_run):
                         shipper.add(_records(run, clock.tick(len(run), erase=ERASE in run.op), settings))
-                        update(f"Sending {path}: {shipper.sent:,} events")
+                        update(f"Sending {path}: {shipper.sent:,} events", reading.share_of(shipper.sent))
                 except HopedError:
                     shipper.finish()  # the file is at fault, so that the count below can be exact
                     raise
                 shipper.finish()
         except HopedError as error:
             raise HopedError(f"{error}\n{shipper.summary()}") from None
+        except (KeyboardInterrupt, SystemExit):
+            print(f"Interrupted. {shipper.summary()}", file=sys.stderr)
+            raise
         finally:
             producer.abandon()
     print(f"Sent {shipper.sent:,} events from {path} to {address}")
@@ -75,6 +80,25 @@ def _records(run: EventBatch, timestamp: int, settings: Settings) -> list[Record
     pairs = zip(run.source.to_pylist(), run.target.to_pylist(), strict=True)
     keys = map(msgspec.json.encode, map(sorted, pairs) if settings.undirected else pairs)
     return list(zip(repeat(timestamp), keys, encode_events(run, settings.fields)))
+
+
+class _Reading:
+    """How far the file has been read, which can be far ahead of what is sent."""
+
+    def __init__(self) -> None:
+        self._events, self._share = 0, 0.0
+
+    def of(self, path: Path, settings: Settings) -> Iterator[EventBatch]:
+        for batch in read_edges(path, settings, self._note, passes_time_on=True):
+            self._events += len(batch)
+            yield batch
+
+    def share_of(self, events: int) -> float | None:
+        """None for a pipe, whose size is unknown."""
+        return self._share * events / self._events if self._share else None
+
+    def _note(self, share: float) -> None:
+        self._share = share
 
 
 class _Shipper:
@@ -107,8 +131,8 @@ class _Shipper:
 
     def _ship(self) -> None:
         if self._waiting:
+            self.sent += len(self._waiting)  # first, so that an interrupt cannot leave any uncounted
             self._shipments.append(self._producer.send_all(by_partition(self._waiting, self._partitions)))
-            self.sent += len(self._waiting)
             self._waiting = []
 
     def _await_all_but(self, count: int) -> None:
