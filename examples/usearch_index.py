@@ -6,6 +6,7 @@ python examples/usearch_index.py kafka://localhost:9092/hoped NODE
 
 import itertools
 import sys
+from contextlib import suppress
 
 from usearch.index import Index
 
@@ -33,8 +34,9 @@ class TargetIndex:
         self.keys[update.id], self.nodes[key] = key, update.id
         self.index.add(key, update.target)
 
-    def search(self, source, k):
-        return [self.nodes[key] for key in self.index.search(source, k).keys]
+    def recommend(self, node, source, k):
+        found = (self.nodes[key] for key in self.index.search(source, k + 1).keys)
+        return [other for other in found if other != node][:k]
 
 
 def main(url, node):
@@ -46,10 +48,13 @@ def main(url, node):
             index.apply(update)
             if update.id == node:
                 source = update.source
-            if source is not None and len(index.keys) == len(graph) and (best := index.search(source, 5)) != shown:
+            if source is None or len(index.keys) != len(graph):
+                continue
+            if (best := index.recommend(node, source, 5)) != shown:
                 print(node, "->", *best, flush=True)
                 shown = best
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with suppress(KeyboardInterrupt):
+        main(*sys.argv[1:])

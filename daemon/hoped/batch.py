@@ -52,7 +52,10 @@ def export(state: Path, out: Path, settings: Settings) -> None:
         raise HopedError(
             f"the daemon has saved nothing of its input in {state} yet; try again after its next checkpoint"
         )
-    log.info("the checkpoint is %.0f s old", time.time() - checkpoint.content.time)
+    age = time.time() - checkpoint.content.time
+    log.info(
+        "the checkpoint is %.0f s old, and lacks any later events; the daemon writes one each --checkpoint-every", age
+    )
     if engine.state.stale:
         engine.expire()
     _finish(engine, out)
@@ -63,8 +66,11 @@ def _finish(engine: Engine, out: Path) -> None:
         out.mkdir(parents=True, exist_ok=True)
     if engine.embedding is None:
         engine.state.revision += 1  # an empty graph gets its files, too
-    with activity(f"solving for {engine.graph.nodes:,} nodes ({_COMPILING})") as update:
-        engine.refresh(lambda step, residual: update(f"solving: step {step}, residual {residual:.1e}"))
+    aside = f"waiting for the cluster at {cluster}" if (cluster := engine.settings.cluster) else _COMPILING
+    with activity(f"solving for {engine.graph.nodes:,} nodes ({aside})") as update:
+        engine.refresh(
+            lambda step, residual: update(f"solving: step {step}, residual {residual:.1e}" if step else None)
+        )
         record = engine.state.last_refresh
         assert record
         if not record.converged:

@@ -107,7 +107,7 @@ def export(
     folder: Annotated[Path, typer.Argument(metavar="STATE", help="The daemon's state folder.")],
     out: o.Out, config: o.Config = None,
 ) -> None:
-    """Write the same two files from a checkpoint, also while the daemon runs."""
+    """Write nodes.parquet and summary.json from a checkpoint, also while the daemon runs."""
     from hoped.batch import export
 
     export(folder, out, _settings(context))
@@ -160,7 +160,7 @@ def evaluate(
     undirected: o.Undirected = None, repeats: o.Repeats = None, window: o.Window = None, half_life: o.HalfLife = None,
     dim: o.Dim = None, proximity: o.Proximity = None, beta: o.Beta = None, alpha: o.Alpha = None, tol: o.Tol = None,
     seed: Annotated[int, typer.Option(min=0, help="Chooses the hidden edges and the sampled nodes.")] = 0,
-    as_json: o.Json = False, config: o.Config = None,
+    cluster: o.Cluster = None, as_json: o.Json = False, config: o.Config = None,
 ) -> None:
     """Measure link prediction and recommendation on your graph, beside baselines."""
     from hoped.evaluate.command import run

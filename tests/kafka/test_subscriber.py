@@ -108,8 +108,8 @@ def test_the_index_example_follows_the_topic(topics):
         [sys.executable, EXAMPLE, topics.url, "ann"], stdout=subprocess.PIPE, encoding="utf-8"
     ) as example:
         try:
-            assert example.stdout.readline() == "ann -> bo/é 17 ann\n"
+            assert example.stdout.readline() == "ann -> bo/é 17\n"
             topics.send(message("embeddings", "bo/é"), embedding("cy", [0, 0], [9, 0]))
-            assert "ann -> cy 17 ann\n" in example.stdout
+            assert "ann -> cy 17\n" in example.stdout
         finally:
             example.kill()

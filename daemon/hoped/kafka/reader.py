@@ -1,5 +1,6 @@
 """The output topics as a stream of messages."""
 
+import logging
 import time
 from collections.abc import Iterable, Mapping
 
@@ -12,6 +13,8 @@ from hoped.kafka.follower import Follower
 from hoped.kafka.places import Gap
 from hoped.kafka.settings import KafkaSettings
 from hoped.records import TOPICS, Message
+
+log = logging.getLogger(__name__)
 
 # Just under Kafka's default delete.retention.ms. A reader that is further behind may have missed tombstones for good.
 LONGEST_ABSENCE = 23 * 3600.0
@@ -31,6 +34,9 @@ class OutputReader:
         self, address: KafkaAddress, settings: KafkaSettings, topics: Iterable[str] = TOPICS, from_start: bool = True
     ) -> None:
         self.restarts = 0
+        prefix, _, last = address.name.rpartition(".")
+        if prefix and last in TOPICS:
+            log.warning("%s looks like one output topic; if so, give the prefix %s alone", address.name, prefix)
         self._current_at: float | None = None  # by the wall clock, which also runs while the machine sleeps
         # Waiting for commits would only add delay: the daemon sends every key of an aborted write again.
         self._cluster = Cluster(address, settings, committed=False)
