@@ -93,12 +93,13 @@ def _next_basis(pair: Pair, ritz: Ritz, residuals: Residuals, dim: int, step: in
     # Aim lower after a poor step, and where the preconditioner flatters a residual, but no lower than the equation's
     # own error allows.
     goals = (
-        (0.6 if trusted else 0.1)
+        (0.6 if trusted else 0.3)
         * residuals.allowed
         * np.clip(estimates / np.maximum(residuals.errors, 1e-300), 0.01, 1)
     )
     goals = np.maximum(goals, estimates * min(0.1, 0.2 * worst))
-    steps = min(step + (8 if worst < NEAR else 3), MOST_INNER_STEPS)
+    # Many steps mean a flat spectrum, where one long inner solve gains more than several short ones.
+    steps = min(max(step + 8, step**2 // 2) if worst < NEAR else step + 3, MOST_INNER_STEPS)
     groups = panels(len(theta))
 
     def correct(panel: int) -> Correction:
