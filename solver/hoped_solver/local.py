@@ -12,10 +12,9 @@ from hoped_solver.kernels import blocks as kernels
 from hoped_solver.kernels.threads import Part, Result, in_parallel, thread_count
 from hoped_solver.memory import Allocator, Stored
 
-# Work is counted in cache lines touched. Less is not worth waking a thread for, and more would leave threads waiting
-# for the slowest.
-SMALLEST_PART = 50_000
-LARGEST_PART = 5_000_000
+# Work is counted in cache lines touched. Less is not worth waking a thread for.
+SMALLEST_SHARE = 50_000
+ROUNDS = (1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 32)
 SMALL_GRAPH = 50_000
 
 
@@ -39,7 +38,7 @@ class LocalSpace:
         self._heartbeat, self._threads = heartbeat, thread_count()
         self._memory = Allocator(nodes, self.dtype, reuse)
         self._no_matrix = Csr(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, dtype), 0)
-        self._bounds: dict[tuple[int, ...], list[tuple[int, int]]] = {}
+        self._known_cuts: dict[tuple[int, ...], Array] = {}
 
     def sparse(self, matrix: Matrix) -> Sparse:
         indptr = matrix.indptr.astype(np.int64)
@@ -74,7 +73,7 @@ class LocalSpace:
             lambda part: kernels.fill_signs(
                 stored.array[part[0] : part[1]], first_row + part[0] * row_step, row_step, seed
             ),
-            self._parts(self._no_matrix, width, 3),
+            pairwise(self._cuts(self._no_matrix, width, 3).tolist()),
         )
         return Block(stored, slice(0, width))
 
@@ -94,25 +93,14 @@ class LocalSpace:
         table += [self._entry(kernels.ITSELF, result)] if own_gram else []
         entries = np.array(table, np.int64)
         shape = (1 + sum(block.width for block in against) + own_gram * width, width)
-        parts = self._parts(csr, width, len(table) + (len(factors) + shape[0]) // 8)
+        cuts = self._cuts(csr, width, len(table) + (len(factors) + shape[0]) // 8)
+        sums, taken = np.zeros((len(cuts) - 1, *shape)), np.zeros(1, np.int64)
 
-        def run(part: tuple[int, int]) -> Array:
-            sums = np.zeros(shape)
-            kernels.evaluate(
-                *part,
-                entries,
-                factors,
-                csr.indptr,
-                csr.indices,
-                csr.weights,
-                sums,
-                kernels.scratch_for(sums, self.dtype),
-            )
-            return sums
+        def run(_: int) -> None:
+            kernels.evaluate(cuts, taken, entries, factors, *csr[:3], sums, kernels.scratch_for(sums, self.dtype))
 
-        sums, *others = in_parallel(run, parts)
-        for other in others:
-            sums += other
+        in_parallel(run, range(min(self._threads, len(sums))))
+        sums = sums.sum(axis=0)
         result.squares, result.gram = sums[0], sums[1:]
         return result
 
@@ -144,17 +132,20 @@ class LocalSpace:
             raise ValueError("the block does not belong to this space")
         return role, address + block.columns.start * array.itemsize, stride, rows, block.width
 
-    def _parts(self, csr: Csr, width: int, row_work: int) -> list[tuple[int, int]]:
-        """Ranges of rows with about equal work. For each panel, a row takes `row_work` and an edge takes 1."""
+    def _cuts(self, csr: Csr, width: int, row_work: int) -> Array:
+        """Where to cut the rows into parts. For each panel, a row takes `row_work` and an edge takes 1.
+
+        Each round of parts has half the work of the one before, so that threads of unequal speed end together.
+        """
         key = (id(csr), width, row_work, self._threads)
-        if key not in self._bounds:
+        if key not in self._known_cuts:
 
             def work_before(row: int) -> int:
                 return row_work * row + int(csr.indptr[min(row, len(csr.indptr) - 1)])
 
-            work, threads = work_before(self.nodes), self._threads
-            size = work * width // PANEL
-            count = max(1, min(size // SMALLEST_PART, threads * (1 + size // (threads * LARGEST_PART))))
-            cuts = [bisect(range(self.nodes), work * i // count, key=work_before) for i in range(1, count)]
-            self._bounds[key] = list(pairwise([0, *cuts, self.nodes]))
-        return self._bounds[key]
+            work = work_before(self.nodes)
+            threads = max(1, min(work * width // PANEL // SMALLEST_SHARE, self._threads))
+            ends = np.cumsum(np.repeat(ROUNDS, threads)) / threads if threads > 1 else np.ones(1)
+            cuts = [bisect(range(self.nodes), work * end, key=work_before) for end in ends[:-1].tolist()]
+            self._known_cuts[key] = np.array([0, *cuts, self.nodes], np.int64)
+        return self._known_cuts[key]

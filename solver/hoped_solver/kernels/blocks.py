@@ -20,6 +20,7 @@ from hoped_solver.kernels.simd import (
     shifted,
     spread,
     store,
+    ticket,
     zeros,
 )
 
@@ -27,17 +28,31 @@ from hoped_solver.kernels.simd import (
 GATHERED, SCALED, COMBINED, WEIGHTS, RESULT, AGAINST, ITSELF = range(7)
 TILE = 32
 TILES_PER_FLUSH = 16
-EDGES_AHEAD = 16
+EDGES_AHEAD = 128  # memory is hundreds of nanoseconds away, and an edge takes about two
 EDGES_IN_A_RUN = 512
 
 
 def scratch_for(sums: Any, dtype: Any) -> Any:
     """Room for a tile and for partial sums. The kernel cannot allocate it: numba would free it under its pointers."""
-    return np.zeros((TILE + len(sums)) * sums.shape[1] + 16, dtype)
+    return np.zeros((TILE + sums.shape[1]) * sums.shape[2] + 16, dtype)
 
 
 @kernel
 def evaluate(
+    cuts: Any, taken: Any, table: Any, factors: Any, indptr: Any, indices: Any, weights: Any, sums: Any, scratch: Any
+) -> None:
+    """Evaluate the parts between `cuts` that no other thread has `taken`.
+
+    Each part has its own `sums`, so the result does not depend on which thread took it.
+    """
+    part = ticket(taken)
+    while part < len(sums):
+        _evaluate_rows(cuts[part], cuts[part + 1], table, factors, indptr, indices, weights, sums[part], scratch)
+        part = ticket(taken)
+
+
+@kernel
+def _evaluate_rows(
     first: int, last: int, table: Any, factors: Any, indptr: Any, indices: Any, weights: Any, sums: Any, scratch: Any
 ) -> None:
     """Carry out the table's rows, in order, on rows `first` to `last` of the blocks.

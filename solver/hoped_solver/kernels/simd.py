@@ -123,3 +123,14 @@ def prefetch(_: Any, base: Any, offset: Any) -> Any:
         builder.call(function, [place, word(0), word(3), word(1)])
 
     return types.void(base, types.int64), emit
+
+
+@intrinsic
+def ticket(_: Any, counter: Any) -> Any:
+    """The first element of an array of int64, which then rises by one. No two threads get the same."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = context.make_array(counter)(context, builder, args[0]).data
+        return builder.atomic_rmw("add", place, context.get_constant(types.int64, 1), "monotonic")
+
+    return types.int64(counter), emit
