@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from hoped_solver.kernels.jit import inlined, kernel
+from hoped_solver.kernels.patches import patch_adder
 from hoped_solver.kernels.simd import (
+    REGISTER_BITS,
     lanes,
     load,
     multiply,
@@ -30,6 +32,10 @@ TILE = 32
 TILES_PER_FLUSH = 16
 EDGES_AHEAD = 128  # memory is hundreds of nanoseconds away, and an edge takes about two
 EDGES_IN_A_RUN = 512
+PATCH_ROWS = 8 if REGISTER_BITS == 512 else 4  # there are 32 of the wide registers, and 16 of the others
+
+_add_single, _add_double, _add_triple = (patch_adder(PATCH_ROWS, registers) for registers in (1, 2, 3))
+_add_one_row = patch_adder(1, 1)
 
 
 def scratch_for(sums: Any, dtype: Any) -> Any:
@@ -189,41 +195,29 @@ def _add_product(
     c: Any, rows: int, width: int, a: Any, down: int, across: int, depth: int, b: Any, upper: bool
 ) -> None:
     """c += a b, where a[i, k] lies at i down + k across. Meanwhile the next tile of a's block is fetched."""
-    step, eights = lanes(c), rows // 8 * 8
+    step, whole = lanes(c), rows // PATCH_ROWS * PATCH_ROWS
     ahead = TILE * max(down, across)
-    share = 0 if upper else ahead // max(rows // 8 * (width // step), 1)
-    for row in range(0, eights, 8):
-        for column in range(row // step * step if upper else 0, width, step):
-            for line in range(ahead, ahead + min(share, 64 * step), step):
+    share = 0 if upper else min(ahead // max(rows // PATCH_ROWS * (width // step), 1), 64 * step)
+    for row in range(0, whole, PATCH_ROWS):
+        column, left = row // step * step if upper else 0, shifted(a, row * down)
+        while column < width:
+            registers = (width - column) // step
+            registers = min(registers, 2) if registers != 3 else 3
+            for line in range(ahead, ahead + registers * share, step):
                 prefetch(a, line)
-            ahead += share
-            out = shifted(c, row * width + column)
-            s0, s1, s2, s3 = load(out, 0), load(out, width), load(out, 2 * width), load(out, 3 * width)
-            s4, s5, s6, s7 = load(out, 4 * width), load(out, 5 * width), load(out, 6 * width), load(out, 7 * width)
-            for k in range(depth):
-                left, right = shifted(a, row * down + k * across), load(b, k * width + column)
-                s0 = multiply_add(spread(left, 0), right, s0)
-                s1 = multiply_add(spread(left, down), right, s1)
-                s2 = multiply_add(spread(left, 2 * down), right, s2)
-                s3 = multiply_add(spread(left, 3 * down), right, s3)
-                s4 = multiply_add(spread(left, 4 * down), right, s4)
-                s5 = multiply_add(spread(left, 5 * down), right, s5)
-                s6 = multiply_add(spread(left, 6 * down), right, s6)
-                s7 = multiply_add(spread(left, 7 * down), right, s7)
-            store(out, 0, s0)
-            store(out, width, s1)
-            store(out, 2 * width, s2)
-            store(out, 3 * width, s3)
-            store(out, 4 * width, s4)
-            store(out, 5 * width, s5)
-            store(out, 6 * width, s6)
-            store(out, 7 * width, s7)
-    for row in range(eights, rows):
+            ahead += registers * share
+            out, right = shifted(c, row * width + column), shifted(b, column)
+            if registers == 1:
+                _add_single(out, width, left, down, across, depth, right)
+            elif registers == 2:
+                _add_double(out, width, left, down, across, depth, right)
+            else:
+                _add_triple(out, width, left, down, across, depth, right)
+            column += registers * step
+    for row in range(whole, rows):
         for column in range(0, width, step):
-            s0 = load(c, row * width + column)
-            for k in range(depth):
-                s0 = multiply_add(spread(a, row * down + k * across), load(b, k * width + column), s0)
-            store(c, row * width + column, s0)
+            out, left = shifted(c, row * width + column), shifted(a, row * down)
+            _add_one_row(out, width, left, down, across, depth, shifted(b, column))
 
 
 @kernel

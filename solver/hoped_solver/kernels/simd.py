@@ -35,6 +35,24 @@ class RegisterModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, register, ir.VectorType(element, register.lanes))
 
 
+def loaded(builder: Any, place: Any, kind: Any) -> Any:
+    return builder.load(builder.bitcast(place, kind.as_pointer()), align=4)
+
+
+def stored(builder: Any, place: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(place, value.type.as_pointer()), align=4)
+
+
+def broadcast(builder: Any, place: Any, kind: Any) -> Any:
+    index = ir.IntType(32)
+    first = builder.insert_element(kind(None), builder.load(place), index(0))
+    return builder.shuffle_vector(first, kind(None), ir.VectorType(index, kind.count)(None))
+
+
+def fused(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+
+
 @intrinsic
 def pointer(_: Any, address: Any, like: Any) -> Any:
     """An address as a pointer to elements of the array `like`'s type."""
@@ -69,8 +87,7 @@ def load(_: Any, base: Any, offset: Any) -> Any:
     register = Register(base.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = builder.bitcast(builder.gep(args[0], [args[1]]), context.get_value_type(register).as_pointer())
-        return builder.load(place, align=4)
+        return loaded(builder, builder.gep(args[0], [args[1]]), context.get_value_type(register))
 
     return register(base, types.int64), emit
 
@@ -78,7 +95,7 @@ def load(_: Any, base: Any, offset: Any) -> Any:
 @intrinsic
 def store(_: Any, base: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], builder.bitcast(builder.gep(args[0], [args[1]]), args[2].type.as_pointer()), align=4)
+        stored(builder, builder.gep(args[0], [args[1]]), args[2])
 
     return types.void(base, types.int64, Register(base.dtype)), emit
 
@@ -89,9 +106,7 @@ def spread(_: Any, base: Any, offset: Any) -> Any:
     register = Register(base.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        empty, index = context.get_constant_null(register), ir.IntType(32)
-        first = builder.insert_element(empty, builder.load(builder.gep(args[0], [args[1]])), index(0))
-        return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(index, register.lanes), None))
+        return broadcast(builder, builder.gep(args[0], [args[1]]), context.get_value_type(register))
 
     return register(base, types.int64), emit
 
@@ -104,11 +119,7 @@ def multiply(_: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a b + c, fused where the processor can."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fadd(builder.fmul(args[0], args[1], flags=["contract"]), args[2], flags=["contract"])
-
-    return a(a, a, a), emit
+    return a(a, a, a), lambda context, builder, signature, args: fused(builder, *args)
 
 
 @intrinsic
