@@ -84,6 +84,9 @@ def _canonical(adjacency: Any) -> Matrix:
         matrix.check_format(full_check=True)
     except ValueError as error:
         raise InputError(f"the adjacency matrix is malformed: {error}") from error
+    if matrix.nnz <= MOST_NODES:
+        indices, indptr = (array.astype(np.int32, copy=False) for array in (matrix.indices, matrix.indptr))
+        matrix = sp.csr_array((matrix.data, indices, indptr), shape=shape)
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

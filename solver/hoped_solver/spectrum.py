@@ -20,6 +20,7 @@ from hoped_solver.kernels.threads import in_parallel, thread_count
 LANCZOS_STEPS = 400
 SMALLEST_BAND = 200_000
 MOST_BANDS = 4
+ROW_WORK = 8  # a row takes as long as this many edges
 POWER_STEPS = 2000
 DENSE_NODES = 300
 
@@ -53,14 +54,16 @@ def spectral_norm(matrix: Matrix, signed: bool, tol: float, heartbeat: Callable[
     x /= np.sqrt(x @ x)
     before, length = np.zeros(nodes), 0.0
     count = min(1 + matrix.nnz // SMALLEST_BAND, thread_count(), MOST_BANDS)
-    cuts = np.searchsorted(matrix.indptr, np.linspace(0, matrix.nnz, count + 1).astype(matrix.indptr.dtype))
+    work = matrix.indptr + ROW_WORK * np.arange(nodes + 1)
+    cuts = np.searchsorted(work, work[-1] * np.arange(count + 1) // count)
     bands = [matrix.indptr[first : last + 1] for first, last in pairwise(cuts)]
+    others = np.empty((len(bands) - 1, nodes))
     diagonal: list[float] = []
     beside: list[float] = []
     for step in range(LANCZOS_STEPS):
         heartbeat()
         before *= -length
-        others = np.zeros((len(bands) - 1, nodes))
+        others[:] = 0
         in_parallel(partial(_add_band, matrix, x), zip(bands, [before, *others], strict=True))
         for other in others:
             before += other
@@ -72,7 +75,7 @@ def spectral_norm(matrix: Matrix, signed: bool, tol: float, heartbeat: Callable[
         if length * abs(last_entry) <= top * (1e-12 if step < 4 else tol / 100 if step < 40 else tol / 3):
             break
         beside.append(length)
-        before /= length
+        before *= 1 / length
         x, before = before, x
     return float(np.sqrt(max(top, 0)))
 

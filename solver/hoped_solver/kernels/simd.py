@@ -1,4 +1,4 @@
-"""One SIMD register as a numba value, and the few instructions that the block kernels need.
+"""One SIMD register as a numba value, and the few instructions that the kernels need.
 
 numba's vectoriser keeps a row of sums in memory. Held in registers, the same loops run several times as fast.
 LLVM maps these vectors to whatever the processor has.
