@@ -51,6 +51,15 @@ def test_a_long_row_is_summed_with_little_rounding(width, edges):
     np.testing.assert_allclose(product, 2 * (a @ x), rtol=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_short_empty_and_long_rows_in_any_order(seed):
+    rng, space = np.random.default_rng(seed), LocalSpace(700, np.float32)
+    degrees = rng.choice([0, 1, 3, 40, 500], 700, p=rng.dirichlet([2, 1, 1, 0.3, 0.05]))
+    a = sp.csr_array(rng.integers(1, 5, (700, 700)) * (rng.permuted(np.arange(700) < degrees[:, None], axis=1)))
+    x = space.signs(16, seed)
+    assert np.array_equal(space.get(space.compute((space.sparse(a) @ x) * 2.0)), 2 * (a @ space.get(x)))
+
+
 def test_sums_that_would_leave_their_arrays_are_refused():
     space = LocalSpace(50, np.float32)
     a, x, short = space.sparse(random_graph(50)), space.signs(16, 0), space.put(np.ones((10, 16)))

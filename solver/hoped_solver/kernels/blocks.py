@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hoped_solver.kernels.gather import EDGES_IN_A_RUN, gather, gather_short_rows
 from hoped_solver.kernels.jit import inlined, kernel
 from hoped_solver.kernels.patches import patch_adder
 from hoped_solver.kernels.simd import (
@@ -30,8 +31,6 @@ from hoped_solver.kernels.simd import (
 GATHERED, SCALED, COMBINED, WEIGHTS, RESULT, AGAINST, ITSELF = range(7)
 TILE = 32
 TILES_PER_FLUSH = 16
-EDGES_AHEAD = 128  # memory is hundreds of nanoseconds away, and an edge takes about two
-EDGES_IN_A_RUN = 512
 PATCH_ROWS = 8 if REGISTER_BITS == 512 else 4  # there are 32 of the wide registers, and 16 of the others
 
 _add_single, _add_double, _add_triple = (patch_adder(PATCH_ROWS, registers) for registers in (1, 2, 3))
@@ -39,8 +38,8 @@ _add_one_row = patch_adder(1, 1)
 
 
 def scratch_for(sums: Any, dtype: Any) -> Any:
-    """Room for a tile and for partial sums. The kernel cannot allocate it: numba would free it under its pointers."""
-    return np.zeros((TILE + sums.shape[1]) * sums.shape[2] + 16, dtype)
+    """Room for a tile, partial sums and two tables. Were it the kernel's own, numba would free it too soon."""
+    return np.zeros((TILE + sums.shape[1]) * sums.shape[2] + TILE + EDGES_IN_A_RUN + 1 + 16, dtype)
 
 
 @kernel
@@ -68,8 +67,12 @@ def _evaluate_rows(
     `scratch` is from `scratch_for`.
     """
     width = factors.shape[1]
-    tile = pointer((scratch.ctypes.data + 63) // 64 * 64, factors)
+    aligned = np.int64((scratch.ctypes.data + 63) // 64 * 64)
+    tile = pointer(aligned, factors)
     partial = shifted(tile, TILE * width)
+    tables = aligned + (TILE + len(sums)) * width * scratch.itemsize
+    carry, begins = pointer(tables, factors), pointer(tables + TILE * scratch.itemsize, indices)
+    carry[0] = 1
     values = pointer(weights.ctypes.data, weights)
     for top in range(first, last, TILE):
         height = min(TILE, last - top)
@@ -82,7 +85,10 @@ def _evaluate_rows(
             whole = pointer(table[entry, 1], factors)
             block, rows = shifted(whole, top * stride), max(0, min(height, table[entry, 3] - top))
             if role == GATHERED:
-                _gather(tile, top, height, width, indptr, indices, values, whole, stride, factor)
+                if width == lanes(tile) and indptr[top + height] - indptr[top] <= EDGES_IN_A_RUN:
+                    gather_short_rows(tile, top, height, indptr, indices, values, whole, stride, factor, begins, carry)
+                else:
+                    gather(tile, top, height, width, indptr, indices, values, whole, stride, factor)
                 factor = shifted(factor, width)
             elif role == SCALED:
                 _add_scaled(tile, rows, width, block, stride, factor)
@@ -103,71 +109,6 @@ def _evaluate_rows(
                 for j in range(width):
                     sums[i, j] += partial[i * width + j]
                     partial[i * width + j] = 0
-
-
-@kernel
-def _gather(
-    tile: Any, top: int, rows: int, width: int, indptr: Any, indices: Any, values: Any, x: Any, stride: int, factor: Any
-) -> None:
-    """tile = (rows of a CSR matrix) x, scaled by column, in strips of up to five registers.
-
-    A long row is summed in runs. In one running sum, a hub's rounding would force the whole solve into float64.
-    """
-    step = lanes(tile)
-    for column in range(0, width, 5 * step):
-        count, strip, scale = (width - column) // step, shifted(x, column), shifted(factor, column)
-        end = indptr[top]
-        for row in range(rows):
-            start, end, out = end, indptr[np.uint64(top + row + 1)], shifted(tile, row * width + column)
-            _sum_run(out, start, min(start + EDGES_IN_A_RUN, end), count, indices, values, strip, stride, scale, False)
-        for row in range(rows if end - indptr[top] > EDGES_IN_A_RUN else 0):
-            end, out = indptr[top + row + 1], shifted(tile, row * width + column)
-            for start in range(indptr[top + row] + EDGES_IN_A_RUN, end, EDGES_IN_A_RUN):
-                stop = min(start + EDGES_IN_A_RUN, end)
-                _sum_run(out, start, stop, count, indices, values, strip, stride, scale, True)
-
-
-@inlined
-def _sum_run(
-    out: Any, start: int, stop: int, count: int, indices: Any, values: Any, x: Any, stride: int, scale: Any, add: bool
-) -> None:
-    """Set `count` registers of `out`, or add to them, from the edges `start` to `stop`."""
-    step, final = lanes(out), len(indices) - 1
-    s0 = s1 = s2 = s3 = s4 = zeros(out)
-    edge = start
-    while edge < stop:
-        weight = spread(values, edge)
-        now = shifted(x, indices[np.uint64(edge)] * stride)
-        soon = shifted(x, indices[np.uint64(min(edge + EDGES_AHEAD, final))] * stride)
-        prefetch(soon, 0)
-        s0 = multiply_add(weight, load(now, 0), s0)
-        if count > 1:
-            prefetch(soon, step)
-            s1 = multiply_add(weight, load(now, step), s1)
-            if count > 2:
-                prefetch(soon, 2 * step)
-                s2 = multiply_add(weight, load(now, 2 * step), s2)
-                if count > 3:
-                    prefetch(soon, 3 * step)
-                    s3 = multiply_add(weight, load(now, 3 * step), s3)
-                    if count > 4:
-                        prefetch(soon, 4 * step)
-                        s4 = multiply_add(weight, load(now, 4 * step), s4)
-        edge += 1
-    _set_scaled(out, 0, s0, scale, add)
-    if count > 1:
-        _set_scaled(out, step, s1, scale, add)
-    if count > 2:
-        _set_scaled(out, 2 * step, s2, scale, add)
-    if count > 3:
-        _set_scaled(out, 3 * step, s3, scale, add)
-    if count > 4:
-        _set_scaled(out, 4 * step, s4, scale, add)
-
-
-@kernel
-def _set_scaled(out: Any, at: int, value: Any, scale: Any, add: bool) -> None:
-    store(out, at, multiply_add(value, load(scale, at), load(out, at)) if add else multiply(value, load(scale, at)))
 
 
 @kernel

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from hoped_solver.kernels.gather import EDGES_AHEAD
 from hoped_solver.kernels.jit import vector_kernel
 from hoped_solver.kernels.simd import pointer, prefetch
 
 CACHED_NODES = 300_000  # up to here the vectors stay in the cache, and fetching ahead only costs time
-EDGES_AHEAD = 96
 
 
 @vector_kernel
