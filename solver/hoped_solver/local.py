@@ -93,7 +93,7 @@ class LocalSpace:
         table += [self._entry(kernels.ITSELF, result)] if own_gram else []
         entries = np.array(table, np.int64)
         shape = (1 + sum(block.width for block in against) + own_gram * width, width)
-        cuts = self._cuts(csr, width, len(table) + (len(factors) + shape[0]) // 8)
+        cuts = self._cuts(csr, width, len(table) + (len(factors) + shape[0]) // 8, shape[0])
         sums, taken = np.zeros((len(cuts) - 1, *shape)), np.zeros(1, np.int64)
 
         def run(_: int) -> None:
@@ -132,12 +132,13 @@ class LocalSpace:
             raise ValueError("the block does not belong to this space")
         return role, address + block.columns.start * array.itemsize, stride, rows, block.width
 
-    def _cuts(self, csr: Csr, width: int, row_work: int) -> Array:
+    def _cuts(self, csr: Csr, width: int, row_work: int, sum_rows: int = 0) -> Array:
         """Where to cut the rows into parts. For each panel, a row takes `row_work` and an edge takes 1.
 
         Each round of parts has half the work of the one before, so that threads of unequal speed end together.
+        A part keeps `sum_rows` rows of sums. Where those would rival a block in size, there is one round.
         """
-        key = (id(csr), width, row_work, self._threads)
+        key = (id(csr), width, row_work, sum_rows, self._threads)
         if key not in self._known_cuts:
 
             def work_before(row: int) -> int:
@@ -145,7 +146,8 @@ class LocalSpace:
 
             work = work_before(self.nodes)
             threads = max(1, min(work * width // PANEL // SMALLEST_SHARE, self._threads))
-            ends = np.cumsum(np.repeat(ROUNDS, threads)) / threads if threads > 1 else np.ones(1)
+            several = threads > 1 and 8 * len(ROUNDS) * threads * sum_rows <= self.nodes
+            ends = np.cumsum(np.repeat(ROUNDS if several else (1.0,), threads)) / threads
             cuts = [bisect(range(self.nodes), work * end, key=work_before) for end in ends[:-1].tolist()]
             self._known_cuts[key] = np.array([0, *cuts, self.nodes], np.int64)
         return self._known_cuts[key]

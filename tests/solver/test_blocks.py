@@ -1,5 +1,6 @@
 """The fused block kernel against NumPy, and the threads that run it."""
 
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hoped_solver import hope, precision
-from hoped_solver.kernels.threads import in_parallel
+from hoped_solver.kernels.threads import in_parallel, thread_count
 from hoped_solver.local import LocalSpace
 from tests.solver.dense_hope import random_graph
 
@@ -58,6 +59,17 @@ def test_short_empty_and_long_rows_in_any_order(seed):
     a = sp.csr_array(rng.integers(1, 5, (700, 700)) * (rng.permuted(np.arange(700) < degrees[:, None], axis=1)))
     x = space.signs(16, seed)
     assert np.array_equal(space.get(space.compute((space.sparse(a) @ x) * 2.0)), 2 * (a @ space.get(x)))
+
+
+def test_the_sums_of_a_wide_gram_matrix_take_memory_for_each_thread_alone():
+    space = LocalSpace(2000, np.float32)
+    x = space.compute(space.signs(1024, 0))
+    tracemalloc.start()
+    gram = space.compute(x, over=x, own_gram=True).gram
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (gram.diagonal() == 2000).all()
+    assert peak < 2 * (thread_count() + 1) * gram.nbytes
 
 
 def test_sums_that_would_leave_their_arrays_are_refused():
