@@ -8,13 +8,12 @@ import pyarrow as pa
 import pyarrow.csv as csv
 import pyarrow.parquet as pq
 
-from hoped.events import EventBatch, as_text
+from hoped.files.reading import read_edges
 from hoped.graph import Graph, GraphRules
 from hoped.ingest.decode import Decoder
 from hoped.ingest.encode import encode_events
-from hoped.ingest.fields import Fields
-from hoped.ingest.files import read_edges
-from hoped.settings import Settings
+from hoped.model.events import EventBatch, as_text
+from hoped.settings import Fields, Settings
 from hoped.synthetic import social_graph
 
 NODES, EDGES, SMALL = 1_000_000, 10_000_000, 2_000_000

@@ -5,9 +5,9 @@ import argparse
 import numpy as np
 
 from hoped.engine import Engine
-from hoped.events import EventBatch
+from hoped.model.events import EventBatch
 from hoped.settings import Settings
-from hoped_solver.movement import distance
+from hoped.vectors.movement import distance, typical_norm
 from tests.support import graphs
 
 GRAPHS = ("cora", "wiki-vote", "mathoverflow", "slashdot")
@@ -30,11 +30,12 @@ def distances(name, proximity):
     for start in range(first, len(pairs), step):
         for batch in np.array_split(pairs[start : start + step], step // 10):
             engine.apply(EventBatch.of(*batch.T))
-        rows = np.arange(engine.graph.rows)
-        written, provisional = np.isin(rows, engine.table.written), engine.table.read(rows)
+        rows, table = np.arange(engine.size.rows), engine.reader().vectors()
+        written, provisional = np.isin(rows, table.written), table.read(rows)
         engine.refresh()
-        sides = zip(engine.table.read(rows), provisional, strict=True)
-        found = np.maximum(*(distance(now, before, engine.live.typical_norm) for now, before in sides))
+        sides = zip(engine.reader().vectors().read(rows), provisional, strict=True)
+        typical = typical_norm(np.array(engine.state.last_refresh.singular_values), engine.size.nodes)
+        found = np.maximum(*(distance(now, before, typical) for now, before in sides))
         folded.append(found[written])
         untouched.append(found[~written])
     return np.concatenate(folded), np.concatenate(untouched)

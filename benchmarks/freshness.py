@@ -6,8 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hoped.engine import Engine
-from hoped.events import EventBatch
-from hoped.graph.kernels import IN, OUT
+from hoped.model.events import EventBatch
 from hoped.settings import Settings
 from tests.support import graphs
 
@@ -39,40 +38,45 @@ class Replay:
         self.ages = []  # of each predicted edge's source, in days
         self._born = {}
         self._recent = np.zeros(0)  # the events that each node has received, halved each week
+        self._edges, self._in_degree = set(), np.zeros(0, np.float32)
         self._rebuilt = {}
 
     def apply(self, rows):
         source, target = ([str(node) for node in column] for column in rows[:, :2].T)
         self.engine.apply(EventBatch.of(source, target))
-        graph = self.engine.graph
-        self._recent = np.pad(self._recent, (0, graph.rows - len(self._recent)))
-        np.add.at(self._recent, graph.find(target), np.exp2((rows[:, 2] - EPOCH) / (7 * DAY)))
+        more = (0, self.engine.size.rows - len(self._recent))
+        self._recent, self._in_degree = np.pad(self._recent, more), np.pad(self._in_degree, more)
+        targets = self.engine.reader().rows(target)
+        np.add.at(self._recent, targets, np.exp2((rows[:, 2] - EPOCH) / (7 * DAY)))
+        new = set(zip(source, targets.tolist(), strict=True)) - self._edges
+        self._edges |= new
+        np.add.at(self._in_degree, [row for _, row in new], 1)
         for pair, time in zip(zip(source, target, strict=True), rows[:, 2], strict=True):
             for node in pair:
                 self._born.setdefault(node, time)
 
     def refresh(self, week):
         self.engine.refresh()
-        embedding = self.engine.embedding
-        self._rebuilt |= {weeks: (embedding.source, embedding.target) for weeks in REBUILT_EVERY if week % weeks == 0}
+        vectors = self.engine.reader().vectors().read(np.arange(self.engine.size.rows))
+        self._rebuilt |= {weeks: vectors for weeks in REBUILT_EVERY if week % weeks == 0}
 
     def predict(self, rows):
         """Rank the target of each edge that is new and joins two nodes of the graph."""
-        graph, table = self.engine.graph, self.engine.table
+        table = (nodes := self.engine.reader()).vectors()
         for first, second, time in rows:
-            source, target = graph.find([str(first), str(second)])
-            if min(source, target) < 0 or target in (known := np.append(graph.neighbours(source, OUT), source)):
+            source, target = nodes.rows([str(first), str(second)])
+            if min(source, target) < 0 or target in (known := np.append(nodes.out_neighbours(source), source)):
                 continue
             self.ages.append((time - self._born[str(first)]) / DAY)
-            live, folded = np.zeros(graph.rows, np.float32), table.written
-            query, targets = table.read(np.array([source]))[0][0], self.engine.embedding.target
+            live, folded = np.zeros(self.engine.size.rows, np.float32), table.written
+            query, targets = table.read(np.array([source]))[0][0], self._rebuilt[1][1]
             live[: len(targets)] = targets @ query
             live[folded] = table.read(folded)[1] @ query
             methods = {"live": live}
             methods |= {
                 f"rebuilt every {weeks} weeks": scores_of(kept, source) for weeks, kept in self._rebuilt.items()
             }
-            methods["popularity"] = graph.store.degrees[: graph.rows, IN].astype(np.float32)
+            methods["popularity"] = self._in_degree.copy()
             methods["recent popularity"] = self._recent.copy()
             for name, scores in methods.items():
                 self.ranks[name].append(rank(scores, target, known))

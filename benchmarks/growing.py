@@ -22,6 +22,10 @@ def edge_stream(name):
     return graphs.numbered(pairs if name in TIMED else np.random.default_rng(0).permutation(pairs))[0]
 
 
+def chain(nodes):
+    return np.column_stack((np.arange(nodes - 1), np.arange(1, nodes)))
+
+
 def _flat(name):
     """A graph like grid-20000, whose top singular values lie close together."""
     shape, _, size = name.partition("-")
@@ -29,7 +33,7 @@ def _flat(name):
     if shape == "random":
         return np.random.default_rng(0).integers(nodes, size=(10 * nodes, 2))
     if shape == "chain":
-        return np.column_stack((np.arange(nodes - 1), np.arange(1, nodes)))
+        return chain(nodes)
     cells = np.arange(isqrt(nodes) ** 2).reshape(isqrt(nodes), -1)
     links = np.vstack([np.column_stack((side[:-1].ravel(), side[1:].ravel())) for side in (cells, cells.T)])
     return np.vstack((links, links[:, ::-1]))

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from benchmarks.growing import chain
 from benchmarks.measuring import print_row, timed
 from benchmarks.queries import Client
 from hoped import Subscriber
@@ -49,7 +50,7 @@ def shaped(shape, nodes):
     if shape == "hub":  # everyone follows one node, and two others
         pairs = np.vstack((np.column_stack((every, 0 * every)), rng.integers(nodes, size=(2 * nodes, 2))))
     elif shape == "chain":
-        pairs = np.column_stack((every - 1, every))
+        pairs = chain(nodes)
     elif shape == "bipartite":  # users, and a tenth as many items of very unequal popularity
         items = nodes // 10
         pairs = np.column_stack(

@@ -51,7 +51,7 @@ def ingest_rate(broker, topic, edges):
             if len((delivery := source.poll(0.1)).events):
                 engine.apply(delivery.events, delivery.lag)
         seconds = time.perf_counter() - began
-    assert engine.graph.edges == edges
+    assert engine.size.edges == edges
     return edges / seconds
 
 

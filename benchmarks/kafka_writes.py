@@ -8,9 +8,9 @@ from contextlib import closing
 import numpy as np
 
 from hoped.kafka.address import KafkaAddress
-from hoped.kafka.settings import KafkaSettings
 from hoped.kafka.sink import KafkaSink
-from hoped.records import EMBEDDINGS, Message
+from hoped.model.records import EMBEDDINGS, Message
+from hoped.settings import KafkaSettings
 from tests.support.broker import Broker
 from tests.support.topics import producer
 
@@ -38,6 +38,7 @@ def main():
         producer(broker, batch_size=512 << 10) as plain,
     ):
         sink.open(None)
+        sink.claim()
         topic = broker.create_topic()
 
         def write_plainly(messages):

@@ -22,9 +22,9 @@ import pyarrow.parquet as pq
 from benchmarks.measuring import timed
 from hoped import Subscriber
 from hoped.kafka.address import KafkaAddress
-from hoped.kafka.settings import KafkaSettings
 from hoped.kafka.sink import KafkaSink
-from hoped.records import EMBEDDINGS, EmbeddingRecord, Message, as_decimals
+from hoped.model.records import EMBEDDINGS, EmbeddingRecord, Message, as_decimals
+from hoped.settings import KafkaSettings
 from hoped.synthetic import social_graph
 from tests.support.broker import Broker
 from tests.support.daemon import Daemon, hoped
@@ -112,6 +112,7 @@ def over_http(folder, nodes):
 def publish(folder, url):
     sink = KafkaSink(KafkaAddress.parse(url), KafkaSettings())
     sink.open(None)
+    sink.claim()
     for batch in pq.ParquetFile(folder / "nodes.parquet").iter_batches(5000, columns=["id", "source", "target"]):
         sides = (as_decimals(batch[side].flatten().to_numpy().reshape(len(batch), -1)) for side in ("source", "target"))
         records = (EmbeddingRecord(*row, 1, 1, False) for row in zip(batch["id"].to_pylist(), *sides, strict=True))

@@ -13,7 +13,7 @@ from benchmarks.measuring import print_row, timed
 from hoped.synthetic import social_graph
 from hoped_solver import hope
 from hoped_solver.ambiguity import ambiguity
-from hoped_solver.neighborhoods import neighborhoods
+from hoped_solver.graph.neighborhoods import neighborhoods
 from hoped_solver.rade import DEFAULT, PAPER, rade, rade_from_features
 from hoped_solver.rade.lists import NearestLists
 from tests.support import graphs

@@ -13,7 +13,7 @@ from benchmarks.growing import edge_stream
 from benchmarks.measuring import median_time, peak_memory, timed
 from hoped_solver import approximation_error, hope
 from hoped_solver.kernels.threads import in_parallel, thread_count
-from hoped_solver.local import LocalSpace
+from hoped_solver.spaces.local import LocalSpace
 from tests.support import graphs
 
 

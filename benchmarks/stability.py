@@ -8,8 +8,9 @@ import argparse
 import numpy as np
 
 from benchmarks.growing import edge_stream
-from hoped_solver import hope, jdgsvd
-from hoped_solver.movement import moved, typical_norm
+from hoped.vectors.movement import moved, typical_norm
+from hoped_solver import hope
+from hoped_solver.jdgsvd import iteration
 from tests.support import graphs
 
 BATCH = 0.001
@@ -47,7 +48,7 @@ def main():
     parser.add_argument("--undamped", action="store_true", help="let the edge of the spectrum turn freely")
     options = parser.parse_args()
     if options.undamped:
-        jdgsvd.HOLDING_SHARE = 0
+        iteration.DAMPING_SHARE = 0
     for name in options.graphs:
         shares, turns = np.transpose(list(shares_sent(edge_stream(name), options.refreshes, options.dim)))
         print(f"{name}: median {np.median(shares):.1%}, mean {shares.mean():.1%}, most {shares.max():.1%}")

@@ -4,8 +4,8 @@ import time
 
 import pyarrow as pa
 
-from hoped.events import EventBatch, as_text
 from hoped.graph import Graph, GraphRules
+from hoped.model.events import EventBatch, as_text
 from hoped.synthetic import social_graph
 
 

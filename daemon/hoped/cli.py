@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hoped import options as o
+from hoped.commands import options as o
 from hoped.errors import HopedError
 from hoped_solver import ClusterError, InputError
 
@@ -61,7 +61,7 @@ def demo(
     config: o.Config = None,
 ) -> None:
     """Run the whole daemon on a synthetic stream, with no broker."""
-    from hoped.demo import demo
+    from hoped.commands.demo import demo
     from hoped.settings import parse_duration
 
     demo(_settings(context), parse_duration("--duration", duration) if duration else None)
@@ -81,7 +81,7 @@ def run(
 ) -> None:
     """Run the daemon: edges in, vectors out."""
     settings = _settings(context)
-    from hoped.service.command import run
+    from hoped.commands.run import run
 
     run(settings)
 
@@ -96,7 +96,7 @@ def embed(
 ) -> None:
     """Embed one file: write nodes.parquet and summary.json."""
     settings = _settings(context)
-    from hoped.batch import embed
+    from hoped.commands.batch import embed
 
     embed(edges, out, settings)
 
@@ -108,7 +108,7 @@ def export(
     out: o.Out, config: o.Config = None,
 ) -> None:
     """Write nodes.parquet and summary.json from a checkpoint, also while the daemon runs."""
-    from hoped.batch import export
+    from hoped.commands.batch import export
 
     export(folder, out, _settings(context))
 
@@ -121,8 +121,8 @@ def send(
     columns: o.Columns = None, header: o.Header = None, undirected: o.Undirected = None, config: o.Config = None,
 ) -> None:
     """Produce a file's edges to a topic."""
+    from hoped.commands.send import send
     from hoped.kafka.address import KafkaAddress
-    from hoped.kafka.send import send
 
     send(edges, KafkaAddress.parse(topic), _settings(context), rate)
 
@@ -134,8 +134,8 @@ def watch(
     as_json: o.Json = False, config: o.Config = None,
 ) -> None:
     """Print updates as they come."""
+    from hoped.commands.watch import watch
     from hoped.kafka.address import KafkaAddress
-    from hoped.kafka.watch import watch
 
     watch(KafkaAddress.parse(prefix), _settings(context), from_start=from_start, as_json=as_json)
 
@@ -147,8 +147,8 @@ def serve(
     config: o.Config = None,
 ) -> None:
     """Run a read replica: the query API, fed by the output topics alone."""
+    from hoped.commands.serve import serve
     from hoped.kafka.address import KafkaAddress
-    from hoped.serve.replica import serve
 
     serve(KafkaAddress.parse(prefix), _settings(context))
 
@@ -163,7 +163,7 @@ def evaluate(
     cluster: o.Cluster = None, as_json: o.Json = False, config: o.Config = None,
 ) -> None:
     """Measure link prediction and recommendation on your graph, beside baselines."""
-    from hoped.evaluate.command import run
+    from hoped.commands.evaluate import run
 
     run(edges, _settings(context), as_json=as_json, seed=seed)
 # fmt: on

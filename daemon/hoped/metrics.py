@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
-from hoped.records import TOPICS
+from hoped.model.records import TOPICS
 
 STAGES = ("snapshot", "solve", "error", "adopt", "rade", "ambiguity")
 _QUICK = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
@@ -63,7 +63,9 @@ class Metrics:
         self.provisional_error = gauge(
             "provisional_error_ratio", "90th percentile of provisional vectors' distance from the next refresh"
         )
-        self.representative_changes = counter("representative_changes_total", "RaDE slots that changed hands")
+        self.representative_changes = counter(
+            "representative_changes_total", "RaDE slots that got another representative"
+        )
         self.rade_zero_vectors = gauge("rade_zero_vectors_ratio", "The share of nodes whose RaDE vector is zero")
         self.ambiguity = gauge("ambiguity_score", "Ambiguity scores: median, p99 and max", "statistic")
 

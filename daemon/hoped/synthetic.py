@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-Rows = NDArray[np.int64]
+from hoped_solver.arrays import Rows
 
 _WITHIN_COMMUNITY = 0.75
 _FOLLOW_BACK = 0.12

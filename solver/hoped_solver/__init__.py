@@ -4,12 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from hoped_solver.errors import ClusterError, InputError
-from hoped_solver.proximity import AdamicAdar, CommonNeighbors, Katz, Proximity, RootedPageRank
 
 if TYPE_CHECKING:
-    from hoped_solver.approximation import approximation_error
-    from hoped_solver.embedding import Embedding
-    from hoped_solver.solve import hope
+    from hoped_solver.embedding import Embedding, approximation_error, hope
+    from hoped_solver.proximity.adamic_adar import AdamicAdar
+    from hoped_solver.proximity.base import Proximity
+    from hoped_solver.proximity.common_neighbors import CommonNeighbors
+    from hoped_solver.proximity.katz import Katz
+    from hoped_solver.proximity.rooted_pagerank import RootedPageRank
 
 __all__ = [
     "AdamicAdar",
@@ -24,14 +26,13 @@ __all__ = [
     "hope",
 ]
 
-# Imported on first use, so that a reader of vectors can use this package's plain modules without loading numba.
-_MODULE_OF = {"approximation_error": "approximation", "Embedding": "embedding", "hope": "solve"}
-
 
 def __getattr__(name: str) -> object:
-    if name not in _MODULE_OF:
+    # Imported on first use, so that a reader of vectors can use this package's plain modules without loading numba.
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    package = "embedding" if name in ("Embedding", "approximation_error", "hope") else "proximity"
+    return getattr(import_module(f"{__name__}.{package}"), name)
 
 
 def __dir__() -> list[str]:

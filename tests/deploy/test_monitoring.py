@@ -13,7 +13,7 @@ from prometheus_client import generate_latest
 
 from hoped.kafka.address import KafkaAddress
 from hoped.metrics import Metrics
-from hoped.serve.replica import Replica
+from hoped.service.replica import Replica
 from hoped.settings import Settings, load_settings
 from tests.deploy.cluster import CHART, PROJECT
 from tests.deploy.processes import run, tool

@@ -167,3 +167,19 @@ def test_a_deleted_output_topic_is_filled_again_after_a_restart(broker, history,
     history.send(100)
     assert "embeddings was deleted" in refusal(daemon)
     history.check(daemon.start())
+
+
+@pytest.mark.parametrize("has_state", [False, True])
+def test_a_daemon_of_another_input_is_refused_and_the_first_goes_on(broker, history, daemon, tmp_path, has_state):
+    other = History(broker, seed=1)
+    other.send(300)
+    stranger = other.daemon(tmp_path / "other")
+    if has_state:
+        with other.daemon(tmp_path / "other") as earlier:
+            earlier.settle(300)
+            assert earlier.stop() == 0
+    with history.streaming():
+        log = refusal(stranger.start("--output", broker.url(history.prefix)))
+    assert ("another graph" if has_state else "another input") in log
+    history.send(100)
+    history.check(daemon)

@@ -26,7 +26,12 @@ def test_export_reads_a_running_daemons_state_and_a_second_daemon_may_not(broker
 
 
 def test_sigterm_in_a_long_solve_saves_the_state(broker, tmp_path):
-    endless_solve = "hoped.engine", "hoped.engine", "hope", "print('solving', flush=True); time.sleep(60)"
+    endless_solve = (
+        "hoped.engine.refresh",
+        "hoped.engine.refresh",
+        "hope",
+        "print('solving', flush=True); time.sleep(60)",
+    )
     with Topics(broker, tmp_path, fault=endless_solve) as daemon:
         daemon.switch.touch()
         daemon.add(PAIRS)
@@ -37,7 +42,9 @@ def test_sigterm_in_a_long_solve_saves_the_state(broker, tmp_path):
 
 
 def test_a_failing_refresh_keeps_the_last_vectors_and_says_so(broker, tmp_path):
-    with Topics(broker, tmp_path, fault=("hoped.engine", "hoped.engine", "hope", "raise MemoryError")) as daemon:
+    with Topics(
+        broker, tmp_path, fault=("hoped.engine.refresh", "hoped.engine.refresh", "hope", "raise MemoryError")
+    ) as daemon:
         daemon.add(PAIRS[:899])
         version, before = daemon.settle(899)["version"], daemon.node("n3")
         daemon.switch.touch()
@@ -54,7 +61,7 @@ def test_a_failing_refresh_keeps_the_last_vectors_and_says_so(broker, tmp_path):
     ("module", "owner", "name", "worker"),
     [
         ("hoped.graph", "hoped.graph.Graph", "apply", "ingest"),
-        ("hoped.engine", "hoped.engine", "hope", "refreshing"),
+        ("hoped.engine.refresh", "hoped.engine.refresh", "hope", "refreshing"),
         ("hoped.kafka.sink", "hoped.kafka.sink.KafkaSink", "write", "publishing"),
     ],
 )

@@ -7,8 +7,8 @@ import pytest
 from hoped.errors import UnavailableError
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.reader import OutputReader
-from hoped.kafka.settings import KafkaSettings
-from hoped.records import EMBEDDINGS, REFRESHES, Message
+from hoped.model.records import EMBEDDINGS, REFRESHES, Message
+from hoped.settings import KafkaSettings
 from tests.support.broker import unique_name
 from tests.support.topics import add_partitions, expire, produce
 
@@ -68,7 +68,7 @@ def test_passes_over_records_that_retention_has_removed(broker, prefix):
 
 
 def test_imports_no_numba():
-    code = "import sys, hoped.kafka.reader, hoped.kafka.watch; sys.exit('numba' in sys.modules)"
+    code = "import sys, hoped.kafka.reader, hoped.commands.watch; sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -79,3 +79,12 @@ def test_starts_over_when_it_was_away_for_longer_than_tombstones_stay(broker, pr
             patch.setattr("hoped.kafka.reader.LONGEST_ABSENCE", -1)
             assert reader.poll(0) == []
         assert (reader.restarts, catch_up(reader)) == (1, everything)
+
+
+@pytest.mark.parametrize(("prefix", "hinted"), [("absent.embeddings", True), ("absent.ml", False)])
+def test_a_missing_topic_hints_at_a_prefix_that_is_one_topic(broker, caplog, prefix, hinted):
+    reader = OutputReader(KafkaAddress.parse(broker.url(prefix)), KafkaSettings())
+    with pytest.raises(UnavailableError, match="does not exist") as raised:
+        reader.poll(0.1)
+    reader.close()
+    assert ("give the prefix absent alone" in str(raised.value)) == hinted and "alone" not in caplog.text

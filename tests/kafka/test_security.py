@@ -18,15 +18,14 @@ from kafka.admin import (
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from pydantic import ValidationError
 
+from hoped.commands.send import send
 from hoped.errors import HopedError, UnavailableError
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.cluster import Cluster
-from hoped.kafka.send import send
-from hoped.kafka.settings import KafkaSettings
 from hoped.kafka.sink import KafkaSink
 from hoped.kafka.source import KafkaSource
-from hoped.records import EMBEDDINGS, Message
-from hoped.settings import Settings
+from hoped.model.records import EMBEDDINGS, Message
+from hoped.settings import KafkaSettings, Settings
 from tests.support.broker import Broker, unique_name
 from tests.support.needs import program
 from tests.support.topics import produce
@@ -99,6 +98,7 @@ def read_and_write(address, kafka):
     """Use all that the daemon uses. Returns the sources of the input topic's first events."""
     with closing(KafkaSink(address, kafka)) as sink:
         sink.open(None)
+        sink.claim()
         sink.write([Message(EMBEDDINGS, "a", b"1")])
         wait_for(lambda: any(Message(EMBEDDINGS, "a", b"1") in part for part in sink.read_back()))
     with closing(KafkaSource(address, Settings(kafka=kafka))) as source:

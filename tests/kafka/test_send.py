@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import pytest
 
+from hoped.commands import send as sending
 from hoped.errors import HopedError
-from hoped.kafka import send as sending
 from hoped.kafka.address import KafkaAddress
 from hoped.settings import Settings
 from tests.support.broker import unique_name

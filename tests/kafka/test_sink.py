@@ -7,10 +7,11 @@ from kafka.admin import ConfigResource, ConfigResourceType
 
 from hoped.errors import HopedError, UnavailableError
 from hoped.kafka.address import KafkaAddress
-from hoped.kafka.settings import KafkaSettings
 from hoped.kafka.sink import KafkaSink
-from hoped.publish.sink import IN_DOUBT
-from hoped.records import COMPACTED_TOPICS, EMBEDDINGS, REFRESHES, REJECTED, REPRESENTATIVES, TOPICS, Message
+from hoped.model.records import COMPACTED_TOPICS, EMBEDDINGS, REFRESHES, REJECTED, REPRESENTATIVES, TOPICS, Message
+from hoped.model.retry import Retry
+from hoped.model.sink import IN_DOUBT
+from hoped.settings import KafkaSettings
 from tests.support.broker import unique_name
 from tests.support.topics import add_partitions, configure, consume, expire, producer
 from tests.support.waiting import wait_for
@@ -30,8 +31,14 @@ def new_sink(broker, prefix):
 @pytest.fixture
 def sink(new_sink):
     sink = new_sink()
-    assert not sink.open(None)
+    assert not take(sink, None)
     return sink
+
+
+def take(sink, position):
+    continues = Retry("opening")(lambda: sink.open(position))
+    sink.claim()
+    return continues
 
 
 def vector(key, value=b"1"):
@@ -43,11 +50,7 @@ def read_back(sink):
 
 
 def write_at_last(sink, messages):
-    while True:
-        try:
-            return sink.write(messages)
-        except UnavailableError:
-            pass
+    return Retry("writing")(lambda: sink.write(messages))
 
 
 def test_creates_topics_that_keep_what_recovery_needs(broker, prefix, sink):
@@ -66,7 +69,7 @@ def test_creates_topics_that_keep_what_recovery_needs(broker, prefix, sink):
 def test_refuses_a_topic_with_the_wrong_policy(broker, prefix, new_sink, kind, policy):
     broker.create_topic(f"{prefix}.{kind}", configs={"cleanup.policy": policy})
     with pytest.raises(HopedError, match=f"{prefix}.{kind} has cleanup.policy={policy}"):
-        new_sink().open(None)
+        take(new_sink(), None)
 
 
 def test_reads_back_all_or_what_lies_past_the_position(sink, new_sink):
@@ -76,26 +79,26 @@ def test_reads_back_all_or_what_lies_past_the_position(sink, new_sink):
     end = sink.write([*late, Message(REJECTED, None, b"{}")])
 
     successor = new_sink()
-    assert successor.open(position)
-    assert read_back(successor) == read_back(successor) == late
-    assert successor.open(end)
+    assert take(successor, position)
+    assert read_back(successor) == late and read_back(successor) == []
+    assert take(successor, end)
     assert read_back(successor) == []
-    assert not successor.open({"bytes": 12})
+    assert not take(successor, {"bytes": 12})
     assert sorted(read_back(successor), key=lambda message: message.topic) == [early[0], *late, early[1]]
 
 
 def test_an_emptied_or_recreated_topic_does_not_continue(broker, prefix, sink):
     position = sink.write([vector("a")])
     broker.delete_topic(f"{prefix}.rejected")
-    assert sink.open(position)
+    assert take(sink, position)
     configure(broker, f"{prefix}.embeddings", {"cleanup.policy": "delete"})
     expire(broker, f"{prefix}.embeddings", before=1)
     configure(broker, f"{prefix}.embeddings", {"cleanup.policy": "compact"})
-    assert not sink.open(position)
+    assert not take(sink, position)
     broker.delete_topic(f"{prefix}.embeddings")
     with pytest.raises(HopedError, match="embeddings was deleted"):
         write_at_last(sink, [vector("a")])
-    assert not sink.open(position)
+    assert not take(sink, position)
 
 
 def test_a_write_cut_short_by_a_crash_is_in_doubt(broker, prefix, sink, new_sink):
@@ -109,7 +112,7 @@ def test_a_write_cut_short_by_a_crash_is_in_doubt(broker, prefix, sink, new_sink
         crashed.begin_transaction()
         crashed.send(f"{prefix}.embeddings", None, b"open").get(30)
         successor = new_sink()
-        assert successor.open(position)
+        assert take(successor, position)
     successor.write([vector("open", b"3")])
     assert read_back(successor) == [
         vector("committed", b"2"),
@@ -118,10 +121,22 @@ def test_a_write_cut_short_by_a_crash_is_in_doubt(broker, prefix, sink, new_sink
     ]
 
 
+def test_looking_fences_nobody_and_the_claim_reads_on(sink, new_sink):
+    sink.write([vector("early")])
+    second = new_sink()
+    second.open(None)
+    wait_for(lambda: read_back(second) == [vector("early")])
+    position = second.write([])
+    sink.write([vector("late")])
+    second.claim()
+    assert read_back(second) == [vector("late")]
+    assert take(second, position) and read_back(second) == [vector("late")]
+
+
 def test_a_second_writer_fences_the_first(broker, prefix, sink, new_sink):
     sink.write([vector("first")])
     second = new_sink()
-    second.open(None)
+    take(second, None)
     with pytest.raises(HopedError, match="another daemon has taken over"):
         sink.write([vector("late")])
     second.write([vector("second")])
@@ -146,7 +161,7 @@ def test_a_writer_back_from_an_outage_yields_to_its_successor(broker, prefix, si
     with broker.outage("freeze"), pytest.raises(UnavailableError):
         sink.write([vector("a")])
     successor = new_sink()
-    successor.open(None)
+    take(successor, None)
     successor.write([vector("b")])
     with pytest.raises(HopedError, match="another daemon has taken over"):
         write_at_last(sink, [vector("a")])
@@ -157,10 +172,10 @@ def test_a_writer_back_from_an_outage_yields_to_its_successor(broker, prefix, si
 def test_keys_stay_in_their_partitions_when_more_are_added(broker, prefix, new_sink):
     topic = broker.create_topic(f"{prefix}.embeddings", partitions=4, configs={"cleanup.policy": "compact"})
     sink = new_sink()
-    sink.open(None)
+    take(sink, None)
     sink.write([vector("0")])
     add_partitions(broker, topic, 7)
-    sink.open(None)
+    take(sink, None)
     sink.write([vector(str(key)) for key in range(100)])
 
     reference = broker.create_topic(partitions=4)
@@ -172,7 +187,7 @@ def test_keys_stay_in_their_partitions_when_more_are_added(broker, prefix, new_s
 def test_a_slot_table_of_the_longest_ids_fits(sink):
     message = Message(REPRESENTATIVES, "1", b"x" * (5 << 20))
     sink.write([message])
-    assert not sink.open(None)
+    assert not take(sink, None)
     assert read_back(sink) == [message]
 
 
@@ -180,7 +195,7 @@ def test_a_small_message_limit_splits_batches_and_refuses_only_what_cannot_fit(b
     configs = {"cleanup.policy": "compact", "max.message.bytes": "20000"}
     topic = broker.create_topic(f"{prefix}.embeddings", configs=configs)
     sink = new_sink()
-    sink.open(None)
+    take(sink, None)
     sink.write([vector(str(key), b"x" * 1000) for key in range(100)])
     assert [int(record.key) for record in consume(broker, topic)] == list(range(100))
     with pytest.raises(HopedError, match=r"refuses the request: .*MessageSizeTooLarge"):

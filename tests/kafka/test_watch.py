@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from hoped.kafka.watch import json_line, text_line
-from hoped.records import EMBEDDINGS, REJECTED, TOPICS, Message
+from hoped.commands.watch import json_line, text_line
+from hoped.model.records import EMBEDDINGS, REJECTED, TOPICS, Message
 
 HOSTILE = "a\x1b[2J\x9b\n\u202e[red]é"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hoped_solver.precision import one_blas_thread
+from hoped_solver.spaces.precision import one_blas_thread
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from hoped.synthetic import social_graph
 from hoped_solver import InputError, RootedPageRank, hope
 from hoped_solver.ambiguity import ambiguity
-from hoped_solver.neighborhoods import tie_breakers
+from hoped_solver.graph.neighborhoods import tie_breakers
 from tests.support import graphs
 from tests.support.churn import Churn, closed_neighborhoods
 from tests.support.merging import merge, simple_edges

@@ -9,9 +9,10 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hoped_solver import hope, precision
+from hoped_solver import hope
 from hoped_solver.kernels.threads import in_parallel, thread_count
-from hoped_solver.local import LocalSpace
+from hoped_solver.spaces import precision
+from hoped_solver.spaces.local import LocalSpace
 from tests.solver.dense_hope import random_graph
 
 

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from distributed.core import Status
 
 from hoped_solver import ClusterError, hope
-from hoped_solver.cluster import connection
+from hoped_solver.spaces.cluster import connection
 from tests.solver.dense_hope import PROXIMITIES, apart, assert_is_hope, clique, random_graph
 from tests.support.dask_cluster import DaskCluster
 
@@ -143,7 +143,7 @@ def test_losing_a_worker_changes_nothing_and_losing_the_scheduler_is_an_error(cl
     monkeypatch.setattr(connection, "SCHEDULER_TIMEOUT", 2)
     for failure in (signal.SIGSTOP, signal.SIGKILL):
         cluster.scheduler.send_signal(signal.SIGCONT)
-        with pytest.raises(ClusterError, match="Dask scheduler"):
+        with pytest.raises(ClusterError, match=r"(lost the|cannot reach a) Dask scheduler"):
             hope(graph, DIM, cluster=cluster.address, progress=lambda *_, f=failure: cluster.scheduler.send_signal(f))
     assert_is_hope(hope(graph, DIM, previous=disturbed), graph)
 

@@ -8,7 +8,8 @@ import scipy.sparse as sp
 from scipy.linalg import orthogonal_procrustes
 from scipy.stats import ortho_group
 
-from hoped_solver import Embedding, InputError, Katz, hope, jdgsvd
+from hoped_solver import Embedding, InputError, Katz, hope
+from hoped_solver.jdgsvd import iteration
 from tests.solver.dense_hope import PROXIMITIES, apart, assert_is_hope, clique, random_graph
 
 GRAPH = random_graph(400)
@@ -67,7 +68,7 @@ def test_a_crossing_within_the_tolerance_does_not_swap_the_last_direction(monkey
     after = hope(graph, 1, proximity=Katz(0.5), previous=before)
     assert_is_hope(after, graph)
     assert np.abs(after.source - before.source).max() < 0.001
-    monkeypatch.setattr(jdgsvd, "HOLDING_SHARE", 0)
+    monkeypatch.setattr(iteration, "DAMPING_SHARE", 0)
     assert np.abs(hope(graph, 1, proximity=Katz(0.5), previous=before).source - before.source).max() > 0.1
 
 

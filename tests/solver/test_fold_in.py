@@ -5,7 +5,6 @@ import pytest
 
 from hoped.synthetic import social_graph
 from hoped_solver import AdamicAdar, CommonNeighbors, Katz, RootedPageRank, hope
-from hoped_solver.fold_in import fold_in
 from tests.support.graphs import adjacency
 
 PROXIMITIES = [Katz(), RootedPageRank(), CommonNeighbors(), AdamicAdar()]
@@ -27,7 +26,7 @@ def test_folding_removes_most_of_the_endpoints_error(pairs, proximity, sign):
     before, after = (adjacency(pairs[:-40], NODES), adjacency(pairs, NODES))[::sign]
     old = hope(before, 10, proximity=proximity)
     new = hope(after, 10, proximity=proximity, previous=old)
-    folded = fold_in(before, old).add(pairs[-40:], np.full(40, float(sign)))
+    folded = old.proximity.fold_in(before, old).add(pairs[-40:], np.full(40, float(sign)))
     stale = fresh = 0
     for side, name in enumerate(("source", "target")):
         rows = np.unique(pairs[-40:, side])
@@ -43,7 +42,7 @@ def test_a_new_node_gets_nearly_its_solved_vectors(pairs, proximity):
     links = np.array([(NODES, node) for node in range(20, 30)] + [(node, NODES) for node in range(40, 50)])
     old = hope(before, 16, proximity=proximity)
     new = hope(adjacency(np.vstack((pairs, links))), 16, proximity=proximity, previous=old)
-    folder = fold_in(before, old)
+    folder = old.proximity.fold_in(before, old)
     for link in links:
         folded = folder.add(link[None], np.ones(1))
     assert relative_gaps(folded.source[-1:], new.source[-1:]) < 0.15
@@ -57,7 +56,7 @@ def test_a_dense_ring_that_arrives_edge_by_edge_stays_bounded(pairs, proximity, 
     old = hope(before, 16, proximity=proximity)
     ring = range(NODES, NODES + 40)
     anchors = [pair for node in ring for pair in ((node, 3), (3, node))]
-    folder = fold_in(before, old)
+    folder = old.proximity.fold_in(before, old)
     for pair in anchors + [(a, b) for a in ring for b in ring if a != b]:
         folded = folder.add(np.array([pair]), np.full(1, float(weight)))
         longest = np.linalg.norm(np.vstack((folded.source, folded.target)).astype(float), axis=1).max()
@@ -70,7 +69,9 @@ def test_the_type_of_the_weights_changes_nothing(pairs, proximity):
     wide.data[wide.indptr[1] - 1] = 2.0**24  # in float32, adding 1 to this does nothing
     link = np.array([[0, wide.indices[wide.indptr[1] - 1]]])
     old = hope(wide, 8, proximity=proximity)
-    first, second = (fold_in(one, old).add(link, np.full(1, -(2.0**24))) for one in (wide, wide.astype(np.float32)))
+    first, second = (
+        old.proximity.fold_in(one, old).add(link, np.full(1, -(2.0**24))) for one in (wide, wide.astype(np.float32))
+    )
     np.testing.assert_array_equal(first.source, second.source)
     np.testing.assert_array_equal(first.target, second.target)
 
@@ -78,6 +79,6 @@ def test_the_type_of_the_weights_changes_nothing(pairs, proximity):
 @pytest.mark.parametrize("proximity", PROXIMITIES, ids=repr)
 def test_folding_into_an_empty_embedding_gives_zeros(proximity):
     empty = adjacency(np.zeros((0, 2), int))
-    folded = fold_in(empty, hope(empty, 4, proximity=proximity)).add(np.array([[0, 1]]), np.ones(1))
+    folded = proximity.fold_in(empty, hope(empty, 4, proximity=proximity)).add(np.array([[0, 1]]), np.ones(1))
     assert folded.rows.tolist() == [0, 1]
     assert not folded.source.any() and not folded.target.any()

@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse.linalg import LinearOperator, eigs, svds
 
-from hoped_solver import Katz, RootedPageRank, approximation_error, hope, jdgsvd, solve
+from hoped_solver import Katz, RootedPageRank, approximation_error, hope
+from hoped_solver.embedding import solve
+from hoped_solver.jdgsvd import iteration
 from tests.solver.dense_hope import PROXIMITIES, apart, assert_is_hope, clique, proximity_matrix, random_graph
 from tests.support import graphs
 
@@ -263,7 +265,7 @@ def test_a_grid():
 def test_a_solve_that_runs_out_of_steps_says_so_and_can_be_continued(monkeypatch):
     graph = random_graph(300)
     with monkeypatch.context() as patch:
-        patch.setattr(jdgsvd, "MOST_STEPS", 2)
+        patch.setattr(iteration, "MOST_STEPS", 2)
         early = hope(graph, 16)
     assert (early.converged, early.status, early.steps) == (False, "step limit", 2)
     assert early.residual > 1e-3

@@ -6,8 +6,8 @@ import pytest
 import scipy.sparse as sp
 
 from hoped_solver import InputError
-from hoped_solver.graph import checked_graph
-from hoped_solver.neighborhoods import neighborhoods
+from hoped_solver.graph.adjacency import checked_graph
+from hoped_solver.graph.neighborhoods import neighborhoods
 from tests.support.churn import Churn, closed_neighborhoods
 
 

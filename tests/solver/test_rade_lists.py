@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hoped_solver.neighborhoods import neighborhoods
+from hoped_solver.graph.neighborhoods import neighborhoods
 from hoped_solver.rade import DEFAULT, PAPER
 from hoped_solver.rade.lists import NearestLists
 from tests.support import graphs

@@ -47,11 +47,18 @@ SETTINGS = {
     "background.threads": 2,
 }
 
+_GIVEN_PORTS = set()
+
 
 def free_port(wanted=0):
     """Any free port, or `wanted`. One that is taken raises OSError."""
     with socket.create_server(("127.0.0.1", wanted)) as probe:
-        return probe.getsockname()[1]
+        port = probe.getsockname()[1]
+    # The system may offer a port again before the server that it was found for has bound it.
+    if not wanted and port in _GIVEN_PORTS:
+        return free_port()
+    _GIVEN_PORTS.add(port)
+    return port
 
 
 def classpath():

@@ -151,7 +151,7 @@ class History:
 
 
 def saved_weights(daemon, **settings):
-    graph = StateFolder(daemon.state).load().engine(Settings(**settings)).graph
+    graph = StateFolder(daemon.state).load().engine.restore(Settings(**settings))[0]
     matrix = graph.snapshot().adjacency.tocoo()
     return dict(zip(zip(graph.names(matrix.row), graph.names(matrix.col), strict=True), matrix.data, strict=True))
 

@@ -4,7 +4,7 @@ import json
 
 from kafka import KafkaProducer
 
-from hoped.records import TOPICS, Message
+from hoped.model.records import TOPICS, Message
 from tests.support.broker import unique_name
 
 

@@ -1,14 +1,15 @@
-"""The engine and its publisher without threads, over a sink in memory, so that a test chooses every interleaving."""
+"""The daemon without its threads, with its input and output in memory, so that a test chooses every interleaving."""
 
+import copy
 import json
 
 import numpy as np
+import pytest
 
-from hoped.checkpoint.content import Checkpoint
 from hoped.checkpoint.folder import StateFolder
-from hoped.engine import Engine
-from hoped.events import ADD, EventBatch
-from hoped.service.publisher import Publisher
+from hoped.model.events import ADD, EventBatch
+from hoped.model.source import Delivery
+from hoped.service.daemon import Daemon
 from hoped.settings import Settings
 from hoped.synthetic import social_graph
 from tests.support.promises import compacted
@@ -19,43 +20,98 @@ def people(nodes=150, edges=900, seed=0):
     return [(f"n{source}", f"n{target}") for source, target in social_graph(nodes, edges, seed).pairs]
 
 
-class MemorySink:
-    def __init__(self):
-        self.messages = []
+class MemoryInput:
+    """A log of batches. With a `name` it stands for a topic, and without one for a file."""
+
+    def __init__(self, name=None):
+        self.name, self.log, self.expired = name, [], 0
+        self.before_poll = []  # each is called once
+
+    def add(self, pairs, op=ADD, rejections=(), **columns):
+        sources, targets = zip(*pairs, strict=True) if pairs else ([], [])
+        self.log.append((EventBatch.of(sources, targets, op=op, **columns), list(rejections)))
+        return self
 
     def open(self, position):
-        intact = position is not None and position["sink"] == id(self)
-        self._start = position["count"] if intact else 0
+        continues = position and position.get("topic_id") == self.name
+        self._next = position.get("batches", 0) if continues else self.expired
+        return self.name
+
+    def reaches_start(self):
+        return not self.expired
+
+    def catch_up(self):
+        pass
+
+    def poll(self, timeout):
+        while self.before_poll:
+            self.before_poll.pop()()
+        events, rejections = self.log[self._next] if self._next < len(self.log) else (EventBatch.of([], []), [])
+        self._next = min(self._next + 1, len(self.log))
+        offset = sum(len(batch) for batch, _ in self.log[: self._next])
+        position = {"offsets": {"0": offset}, "batches": self._next, "topic_id": self.name}
+        return Delivery(events, position, rejections, caught_up=self._next == len(self.log))
+
+    def close(self):
+        pass
+
+
+class MemorySink:
+    """Each daemon gets a shallow copy, which shares the messages and the claims."""
+
+    def __init__(self, name="memory"):
+        self.name, self.messages, self.claims = name, [], []
+        self.before_claim = lambda: None
+        self._read = 0
+
+    def open(self, position):
+        intact = position is not None and position.get("sink") == self.name
+        self._read = position["count"] if intact else 0
         return intact
 
     def read_back(self):
-        yield self.messages[self._start :]
+        yield self.messages[self._read :]
+        self._read = len(self.messages)
+
+    def claim(self):
+        self.before_claim()
+        self.claims.append(len(self.messages))
 
     def write(self, messages):
-        self.messages += messages
-        return {"sink": id(self), "count": len(self.messages)}
+        if messages:
+            self.messages += messages
+            self._read = len(self.messages)
+        return {"sink": self.name, "count": self._read}
+
+    def close(self):
+        pass
 
     def lines(self, start=0):
         return [{"topic": t, "key": k, "value": v and json.loads(v)} for t, k, v in self.messages[start:]]
 
 
 class Rig:
-    def __init__(self, folder, **settings):
-        self.folder, self.sink = StateFolder(folder), MemorySink()
-        self.restart(**{"dim": 8, "rade_dim": 8} | settings)
+    def __init__(self, folder, source=None, sink=None, **settings):
+        self.folder, self.source, self.sink = StateFolder(folder), source or MemoryInput(), sink or MemorySink()
+        self._settings = {"dim": 8, "rade_dim": 8}
+        self.restart(**settings)
 
     def restart(self, **changes):
-        """As after a crash: only the folder and the sink are left."""
-        self._settings = getattr(self, "_settings", {}) | changes
-        settings, checkpoint = Settings(**self._settings), self.folder.load()
-        self.engine = checkpoint.engine(settings) if checkpoint else Engine(settings)
-        self.publisher = Publisher(self.engine, self.sink, on_crash=None)
-        self.outbox = self.engine.subscribers = self.publisher.outbox
-        self.read_back = self.publisher.recover(checkpoint, self.publisher.worker)
+        """As after a crash: only the folder, the input and the output are left. It returns once caught up."""
+        self._settings |= changes
+        self.folder.release()
+        self.folder = StateFolder(self.folder.path)
+        try:
+            self.daemon = Daemon(Settings(**self._settings), self.source, copy.copy(self.sink), self.folder)
+            self.engine, self.outbox = self.daemon.engine, self.daemon.publisher.outbox
+            self.daemon.start_up()
+        except Exception:
+            self.folder.release()
+            raise
 
     def apply(self, pairs, op=ADD, **columns):
-        self.engine.apply(EventBatch.of(*zip(*pairs, strict=True), op=op, **columns))
-        self.engine.state.position = {"offsets": {"0": self.engine.state.events}}
+        self.source.add(pairs, op, **columns)
+        self.daemon.intake.step()
 
     def refresh(self, during=None):
         """`during` is called once, after the snapshot."""
@@ -67,12 +123,10 @@ class Rig:
     def publish(self, writes=10**6, acknowledged=True):
         """Returns the lines sent."""
         start = len(self.sink.messages)
-        while writes and (shipment := self.outbox.pack()):
-            position = self.sink.write(list(shipment.messages()))
-            if not acknowledged:
-                break
-            self.outbox.settle(shipment)
-            self.publisher.position, writes = position, writes - 1
+        if not acknowledged:
+            self.sink.write(list(self.outbox.pack().messages()))
+        while acknowledged and writes and self.daemon.publisher.write_once():
+            writes -= 1
         self.engine.tidy()
         return self.sink.lines(start)
 
@@ -81,12 +135,25 @@ class Rig:
         return self.publish()
 
     def save(self):
-        self.folder.save(Checkpoint.capture(self.engine, self.outbox, self.publisher.position))
+        self.daemon.saver.save(again=True)
 
     def own(self):
-        rows = np.flatnonzero(self.engine.graph.occupied())
-        vectors = zip(self.engine.graph.names(rows), *self.engine.table.read(rows), strict=True)
+        nodes = self.engine.reader()
+        rows = np.flatnonzero(nodes.occupied())
+        vectors = zip(nodes.ids(rows), *nodes.vectors().read(rows), strict=True)
         return {node: {"source": source, "target": target} for node, source, target in vectors}
 
     def topic(self, name="embeddings"):
         return compacted(self.sink.lines(), name)
+
+
+def assert_analysis_in_step(rig):
+    analysis, nodes = rig.engine.reader(), rig.own()
+    vectors, scores, tables = rig.topic("rade"), rig.topic("ambiguity"), rig.topic("representatives")
+    assert vectors.keys() == scores.keys() == nodes.keys()
+    assert {int(key) for key in tables} == {v["table"] for v in vectors.values()} | {rig.engine.state.slot_table}
+    assert {node for table in tables.values() for node in table["representatives"]} <= {None, *nodes}
+    for node, row in zip(nodes, analysis.rows(list(nodes)), strict=True):
+        assert np.linalg.norm(vectors[node]["vector"] - analysis.rade(row)[0]) <= 0.05
+        assert scores[node]["score"] == pytest.approx(analysis.ambiguity(row), rel=0.05, abs=0.05)
+        assert {other for group in scores[node].get("split", []) for other in group} <= nodes.keys()

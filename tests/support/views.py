@@ -4,10 +4,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from hoped.serve.server import HttpServer
-from hoped.serve.view import Status
+from hoped.http.server import HttpServer
+from hoped.model.status import Status
 from hoped.settings import Settings
-from hoped.vectors import VectorTable
+from hoped.vectors.table import VectorTable
 
 
 class ArrayView:
@@ -30,6 +30,13 @@ class ArrayView:
         self.not_alive, self.not_ready = [], []
         self.weights, self.slots = None, []
         self.scores, self.splits = np.zeros(len(ids)), {}
+
+    version = property(lambda self: self.state.version)
+    epoch = property(lambda self: self.state.epoch)
+    singular_values = property(lambda self: self.state.singular_values)
+
+    def current(self):
+        return self
 
     def status(self):
         return self.state

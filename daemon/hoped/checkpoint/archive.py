@@ -10,7 +10,7 @@ import numpy as np
 
 from hoped.errors import HopedError
 
-FORMAT = 1
+FORMAT = 2
 _MANIFEST = "manifest.json"
 
 
@@ -41,8 +41,8 @@ def write_archive(path: Path, content: bytes, arrays: Mapping[str, np.ndarray], 
         os.fsync(file.fileno())
 
 
-def read_archive(path: Path, skip: str | None = None) -> tuple[bytes, dict[str, np.ndarray]]:
-    """The content and the arrays, less those whose names start with `skip`."""
+def read_archive(path: Path, skip: str | None = None) -> tuple[int, bytes, dict[str, np.ndarray]]:
+    """The format, the content and the arrays, less those whose names start with `skip`."""
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -54,7 +54,7 @@ def read_archive(path: Path, skip: str | None = None) -> tuple[bytes, dict[str, 
                     )
                 manifest = msgspec.json.decode(text, type=_Manifest)
                 names = [name for name in manifest.arrays if not (skip and name.startswith(skip))]
-                return bytes(manifest.content), {name: _read_array(archive, name) for name in names}
+                return found, bytes(manifest.content), {name: _read_array(archive, name) for name in names}
         except HopedError:
             raise
         except Exception as error:  # flipped bits raise nearly anything in zipfile and NumPy, before the CRC is due

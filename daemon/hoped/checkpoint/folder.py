@@ -11,7 +11,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from hoped.checkpoint.archive import DamagedError, read_archive, write_archive
-from hoped.checkpoint.content import Checkpoint, Content
+from hoped.checkpoint.content import Checkpoint
 from hoped.errors import HopedError
 
 log = logging.getLogger(__name__)
@@ -42,8 +42,7 @@ class StateFolder:
         numbered = self._numbered()
         for _, path in reversed(numbered):
             try:
-                content, arrays = read_archive(path, skip)
-                checkpoint = Checkpoint(msgspec.json.decode(content, type=Content), arrays)
+                checkpoint = Checkpoint.decode(*read_archive(path, skip))
             except FileNotFoundError:
                 if numbered != self._numbered():  # a running daemon has replaced it meanwhile
                     return self.load(skip)
@@ -69,7 +68,7 @@ class StateFolder:
         path = self.path / f"checkpoint-{older[-1][0] + 1 if older else 1:09d}.zip"
         partial = self.path / "checkpoint.partial"
         try:
-            write_archive(partial, msgspec.json.encode(checkpoint.content), checkpoint.arrays, beat)
+            write_archive(partial, *checkpoint.encode(), beat)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

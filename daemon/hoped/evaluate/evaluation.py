@@ -16,13 +16,13 @@ from hoped.evaluate.ranking import (
     recommended_hits,
 )
 from hoped.evaluate.report import Dimension, PairRanking, Recommendation, Report
-from hoped.evaluate.splits import Rows, Split
+from hoped.evaluate.splits import Split
+from hoped.files.reading import read_edges
 from hoped.graph import GraphRules
-from hoped.ingest.files import read_edges
 from hoped.progress import Update
-from hoped.proximity import proximity_of
 from hoped.settings import Settings
 from hoped_solver import Embedding, InputError, approximation_error, hope
+from hoped_solver.arrays import Rows
 
 PAIR_KS = (10, 100, 1000, 10_000)
 RECOMMENDATION_KS = (10, 50, 100)
@@ -56,7 +56,7 @@ def evaluate(path: Path, settings: Settings, *, seed: int = 0, update: Update | 
     def embed(adjacency: sp.csr_array, dim: int) -> Embedding:
         try:
             embedding = hope(
-                adjacency, dim, proximity=proximity_of(settings), tol=settings.tol, cluster=settings.cluster
+                adjacency, dim, proximity=settings.chosen_proximity(), tol=settings.tol, cluster=settings.cluster
             )
         except InputError as error:
             raise HopedError(str(error)) from None

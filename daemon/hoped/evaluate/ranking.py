@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from hoped.evaluate.splits import Rows, findable
+from hoped.evaluate.splits import findable
+from hoped_solver.arrays import Rows
 
 Scores = NDArray[np.float32]
 Scorer = Callable[[Rows], Scores]  # a new array with each given source's score for every target
@@ -80,13 +81,13 @@ def _scored(scorer: Scorer, sources: Rows, nodes: int, known: sp.csr_array | Non
 
 
 def _top(scores: Scores, k: int) -> Rows:
-    """The places of the k largest positive scores, best first, and the earlier of two equal ones first."""
+    """The indices of the k largest positive scores, best first, and the earlier of two equal ones first."""
     floor = 0.0
     if (groups := len(scores) // _GROUP) > k:
         # k groups have a score this large, so nothing smaller is needed. Finding it takes one vectorised pass.
         floor = np.partition(scores[: groups * _GROUP].reshape(_GROUP, groups).max(axis=0), -k)[-k]
-    places = np.flatnonzero(scores >= floor if floor > 0 else scores > 0)
-    return places[np.argsort(-scores[places], kind="stable")[:k]]
+    indices = np.flatnonzero(scores >= floor if floor > 0 else scores > 0)
+    return indices[np.argsort(-scores[indices], kind="stable")[:k]]
 
 
 def _holds(matrix: sp.csr_array, sources: Rows, targets: Rows) -> Hits:

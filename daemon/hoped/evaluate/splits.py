@@ -7,15 +7,14 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from hoped.events import ADD, EventBatch
 from hoped.graph import Graph, GraphRules
 from hoped.ingest.columns import rows_of
+from hoped.model.events import ADD, EventBatch
+from hoped_solver.arrays import Rows
 
 HIDDEN_SHARE = 0.2
 _LEAST_SHARE, _MOST_SHARE = 0.05, 0.3  # that a split by time may hide, where tied times keep it from the usual share
 SOURCES = 1000
-
-Rows = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

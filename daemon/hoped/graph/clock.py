@@ -7,7 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from hoped.graph.kernels import Floats, Int32, Words
+from hoped.graph.kernels import Int32, Words
+from hoped_solver.arrays import Floats
 
 log = logging.getLogger(__name__)
 

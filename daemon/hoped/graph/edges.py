@@ -7,12 +7,13 @@ import numpy as np
 
 from hoped.graph import kernels
 from hoped.graph.buckets import random_seed, with_room
-from hoped.graph.kernels import DEGREE, EDGES, NODES, NONE, OUT, USED, Flags, Floats, Int32, Int64
-from hoped_solver.growth import grown
+from hoped.graph.kernels import DEGREE, EDGES, NODES, NONE, USED, Int32, Int64
+from hoped.graph.time_index import TimeIndex
+from hoped_solver.arrays import Flags, Floats, grown
 
 COLUMNS = ("ends", "weight", "time", "record_time", "partition")
-Blanks = Mapping[str, np.ndarray]
-_SPARE_SLOTS = 100_000  # for the edges that come between making blanks and filling them
+CopyBuffers = Mapping[str, np.ndarray]
+_SPARE_SLOTS = 100_000  # for the edges that come between making buffers and filling them
 
 
 class Outcome(NamedTuple):
@@ -30,6 +31,7 @@ class EdgeStore:
     def __init__(self, *, summed: bool, decay_rate: float, timed: bool) -> None:
         self._summed, self._decay_rate, self._timed = summed, decay_rate, timed
         self._seed = random_seed()
+        self._times = TimeIndex()
         self._buckets: Int64 = np.zeros(16, np.int64)
         self._links: Int32 = np.zeros((0, 4), np.int32)
         self._nodes: Int32 = np.zeros((0, 4), np.int32)
@@ -59,21 +61,18 @@ class EdgeStore:
         """Each row's out-degree and in-degree. There may be more entries than rows."""
         return self._nodes[:, DEGREE:]
 
-    def occupied(self) -> Flags:
-        return self.ends[: self.used, OUT] >= 0
-
-    def blanks(self, *columns: str) -> Blanks:
+    def copy_buffers(self, *columns: str) -> CopyBuffers:
         """Memory for `copy`. Touching new pages is most of a large copy's time, and this part needs no lock."""
         shapes = {column: getattr(self, column)[: self.used + _SPARE_SLOTS] for column in columns}
         return {column: np.ones_like(shape) for column, shape in shapes.items()}
 
-    def copy(self, column: str, blanks: Blanks | None = None) -> np.ndarray:
-        """The column's used slots, in its blank if that is still large enough."""
+    def copy(self, column: str, buffers: CopyBuffers | None = None) -> np.ndarray:
+        """The column's used slots, in its buffer if that is still large enough."""
         values: np.ndarray = getattr(self, column)[: self.used]
-        if blanks is None or len(blank := blanks[column][: len(values)]) < len(values):
+        if buffers is None or len(buffer := buffers[column][: len(values)]) < len(values):
             return values.copy()
-        blank[:] = values
-        return blank
+        buffer[:] = values
+        return buffer
 
     def reserve_rows(self, rows: int) -> None:
         self._nodes = grown(self._nodes, rows)
@@ -94,7 +93,13 @@ class EdgeStore:
         before, after = np.zeros((size, 2)), np.zeros((size, 2))
         rule = self._summed, self._decay_rate
         kernels.change_weights(slots, adding, flipped, weights, times, *rule, self.weight, self.time, before, after)
+        if self._timed:
+            self._times.note(slots, np.where(adding, times, np.inf), self.used)
         return Outcome(slots, flipped, before, after)
+
+    def take_before(self, cutoff: float) -> Int32:
+        """The slots of the edges whose time is before `cutoff`, which the caller must remove."""
+        return self._times.take_before(cutoff, self.time[: self.used])
 
     def reserve(self, new: int) -> None:
         """Make room for `new` more edges."""

@@ -1,28 +1,29 @@
 """The graph, and what each kind of event does to it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from hoped.events import ADD, ERASE, EventBatch, as_text
 from hoped.graph.clock import EventClock
-from hoped.graph.edges import Blanks, EdgeStore
-from hoped.graph.ids import IdTable, Rows
-from hoped.graph.kernels import IN, OUT, Flags, Floats, Int32, Int64
+from hoped.graph.edges import COLUMNS, CopyBuffers, EdgeStore
+from hoped.graph.ids import IdTable
+from hoped.graph.kernels import IN, OUT, Int32, Int64
 from hoped.graph.rules import GraphRules
-from hoped.graph.snapshot import Changes, Snapshot
+from hoped.graph.snapshot import Changes, Roster, Snapshot
 from hoped.graph.terms import Terms
-from hoped_solver.growth import grown
+from hoped.model.events import ADD, ERASE, EventBatch, as_text
+from hoped_solver.arrays import Flags, Floats, Rows, grown, inverted, mapped
 
 # A weight folded in long after the last snapshot stops growing here, in halvings, so that it stays finite.
 _LONGEST_LEAD = 30.0
 # How far one event alone may move the clock. Expiry cannot be undone, and decay can.
 _LONE_STEP_IN_WINDOWS, _LONE_STEP_IN_HALF_LIVES = 0.1, 8
 _NEVER_ERASED = -np.inf, 0
+_FILLED_AT_ONCE = 1 << 18
 
 
 class Graph:
-    """A node is a row with an edge. Not safe for threads: one owner changes it, and readers take its lock."""
+    """A node is a row with an edge. Not safe for threads: its owner guards it."""
 
     def __init__(self, rules: GraphRules) -> None:
         self.rules = rules
@@ -30,7 +31,7 @@ class Graph:
         summed = rules.repeats == "sum"
         self.store = EdgeStore(summed=summed, decay_rate=rules.decay_rate, timed=rules.timed)
         self.clock = EventClock() if rules.timed else None
-        self.terms = Terms() if summed and rules.window else None
+        self.terms = Terms(self.store) if summed and rules.window else None
         self.erased: dict[int, tuple[float, int]] = {}  # by an id's key, the record time and partition of its erase
         self.forgotten = 0  # counts ids
         self.generation = 0  # counts snapshots
@@ -49,6 +50,11 @@ class Graph:
     @property
     def edges(self) -> int:
         return len(self.store)
+
+    @property
+    def oversized(self) -> bool:
+        """Whether the graph has shrunk so far that `renumbered` is worth its time."""
+        return self.rows > self.nodes * 4 // 3 + 1000 or self.store.used > 2 * self.edges + 100_000
 
     def occupied(self, rows: Rows | None = None) -> Flags:
         """Whether each row, or each of `rows`, holds a node."""
@@ -80,7 +86,7 @@ class Graph:
     def rows_for(self, ids: Sequence[str]) -> Int32:
         """The row of each id. A new one gets a row, which holds no node until it has an edge."""
         rows, new = self.ids.add(as_text(ids))
-        self.admit(new)
+        self._admit(new)
         return rows
 
     def apply(self, batch: EventBatch) -> Changes:
@@ -103,33 +109,64 @@ class Graph:
         if now is None:
             return np.zeros((0, 2), np.int32)
         cutoff = now - window
-        store = self.store
-        gone = self._remove(np.flatnonzero((store.time[: store.used] < cutoff) & store.occupied())).pairs
+        gone = self._remove(self.store.take_before(cutoff)).pairs
         if self.terms is None:
             return gone
-        return np.concatenate((gone, store.ends[self.terms.expire(store, cutoff, self.rules.decay_rate)]))
+        return np.concatenate((gone, self.store.ends[self.terms.expire(cutoff, self.rules.decay_rate)]))
 
-    def snapshot(self, blanks: Blanks | None = None) -> Snapshot:
+    def snapshot(self, buffers: CopyBuffers | None = None, *, compact: bool = False) -> Snapshot:
+        """With `compact`, it has only the rows that hold a node."""
         store = self.store
         self.generation += 1
         self._snapshot_time = self._decay_time()
         active = self.occupied()
         self.pin(np.flatnonzero(active))
-        ends, weights = store.copy("ends", blanks), store.copy("weight", blanks)
-        return Snapshot(self.generation, ends, weights, self._decay(store.time[: store.used]), active, self.ids.keys)
+        edges = store.copy("ends", buffers), store.copy("weight", buffers), self._decay(store.time[: store.used])
+        return Snapshot(self.generation, *edges, active, self.ids.keys, compact)
+
+    def roster(self) -> Roster:
+        return Roster(self.occupied(), self.ids.keys.copy(), self.ids.frozen())
+
+    def renumbered(self, order: Rows) -> "Graph":
+        """A copy whose row i is this one's row order[i], with no free slots. `order` has every row with an edge."""
+        graph = Graph(self.rules)
+        graph.erased, graph.clock, graph.forgotten = self.erased, self.clock, self.forgotten + 1
+        graph.generation, graph._snapshot_time = self.generation, self._snapshot_time
+        columns = {column: getattr(self.store, column)[: self.store.used] for column in COLUMNS}
+        columns["ends"] = mapped(inverted(order, self.rows), columns["ends"].ravel()).reshape(-1, 2)
+        graph.fill(IdTable.of(*self.ids.packed(order)), columns, None if self.terms is None else self.terms.pool)
+        graph._pinned[: len(order)] = self._pinned[order]
+        return graph
+
+    def fill(self, ids: IdTable, columns: Mapping[str, np.ndarray], terms: np.ndarray | None) -> None:
+        """Give an empty graph its ids, and the edges and terms of another store. Free slots are left out."""
+        self.ids, store = ids, self.store
+        self._admit(np.arange(self.rows))
+        held = np.flatnonzero(columns["ends"][:, OUT] >= 0)
+        store.reserve(len(held))
+        for start in range(0, len(held), _FILLED_AT_ONCE):
+            old = held[start : start + _FILLED_AT_ONCE]
+            times = columns["time"][old] if self.clock else np.zeros(len(old))
+            slots = store.change(columns["ends"][old], np.ones(len(old), np.bool_), columns["weight"][old], times).slots
+            store.record_time[slots], store.partition[slots] = columns["record_time"][old], columns["partition"][old]
+        if self.terms is not None and terms is not None:
+            slots = mapped(inverted(held, len(columns["ends"])), terms["slot"]).astype(np.int32)
+            kept = slots >= 0
+            every = np.ones(np.count_nonzero(kept), np.bool_)
+            self.terms.change(slots[kept], ~every, every, terms["weight"][kept], terms["time"][kept])
 
     def pin(self, rows: Rows) -> None:
         """Keep these rows from other nodes for as long as vectors of the present generation are in use."""
         self._pinned[rows] = self.generation + 1
 
-    def recycle(self, still_published: Flags, oldest_generation: int) -> None:
-        """Forget the ids of rows that hold no node and need no tombstone, and reuse the rows that no vectors use."""
-        if len(unneeded := np.flatnonzero(self.ids.named & ~self.occupied() & ~still_published)):
+    def recycle(self, oldest_generation: int) -> None:
+        """Forget the ids of rows that hold no node, and reuse the rows that no vectors use."""
+        if len(unneeded := np.flatnonzero(self.ids.named & ~self.occupied())):
             self.ids.forget(unneeded)
             self.forgotten += len(unneeded)
         self.ids.reuse(np.flatnonzero(~self.ids.named & (self._pinned[: self.rows] <= oldest_generation)))
 
-    def admit(self, new: Rows) -> None:
+    def _admit(self, new: Rows) -> None:
         """Prepare rows that the id table has just given out."""
         if len(new):
             self.store.reserve_rows(self.rows)
@@ -149,7 +186,7 @@ class Graph:
         if self.clock:
             self.clock.observe(self.ids.keys[pairs].sum(axis=1), times, record_times, partitions)
         if self.terms is not None:
-            self.terms.append(slots, outcome.flipped[added], weights[added], times[added])
+            self.terms.change(outcome.slots, outcome.flipped, adding, weights, times)
         deltas = self._decayed(outcome.after) - self._decayed(outcome.before)
         changed = outcome.flipped | (deltas != 0)
         return Changes(pairs, deltas) if changed.all() else Changes(pairs[changed], deltas[changed])
@@ -181,7 +218,10 @@ class Graph:
 
     def _remove(self, slots: Rows) -> Changes:
         pairs, unused = self.store.ends[slots], np.zeros(len(slots))
-        outcome = self.store.change(pairs, np.zeros(len(slots), np.bool_), unused, unused)
+        adding = np.zeros(len(slots), np.bool_)
+        outcome = self.store.change(pairs, adding, unused, unused)
+        if self.terms is not None:
+            self.terms.change(outcome.slots, outcome.flipped, adding, unused, unused)
         return Changes(pairs, -self._decayed(outcome.before))
 
     def _decayed(self, weights_and_times: Floats) -> Floats:

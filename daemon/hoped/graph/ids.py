@@ -2,27 +2,43 @@
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from hoped.graph import kernels
 from hoped.graph.buckets import random_seed, with_room
-from hoped.graph.kernels import HEAP, ROWS, SPARE, Bytes, Flags, Int32, Int64, Words
-from hoped_solver.growth import grown
-
-Rows = NDArray[np.integer]
+from hoped.graph.kernels import HEAP, ROWS, SPARE, Bytes, Int32, Int64, Words
+from hoped_solver.arrays import Flags, Rows, grown
 
 # Checkpoints hold keys made with this seed, so neither it nor the hash may change.
 _KEY_SEED = np.uint64(0x686F706564)
 
 
-class IdTable:
+class IdTexts:
+    """The id in each row."""
+
+    def __init__(self, spans: Int64, heap: Bytes) -> None:
+        self._spans = spans  # each id's start and length in the heap
+        self._heap = heap
+
+    def texts(self, rows: Rows) -> pa.LargeStringArray:
+        offsets, text = self.packed(rows)
+        return pa.LargeStringArray.from_buffers(len(rows), pa.py_buffer(offsets), pa.py_buffer(text))
+
+    def packed(self, rows: Rows, only: Flags | bool = True) -> tuple[Int64, Bytes]:
+        """The ids of `rows` as UTF-8 laid end to end, after their offsets. Where `only` is false, one is left empty."""
+        offsets = np.zeros(len(rows) + 1, np.int64)
+        np.cumsum(self._spans[rows, 1] * only, out=offsets[1:])
+        text = np.empty(offsets[-1], np.uint8)
+        kernels.gather_texts(self._spans[rows, 0], offsets, self._heap, text)
+        return offsets, text
+
+
+class IdTable(IdTexts):
     """A row keeps its id until `forget`, and is given to another only after `reuse`. No id is empty."""
 
     def __init__(self) -> None:
+        super().__init__(np.zeros((1, 2), np.int64), np.zeros(1, np.uint8))
         self._seed = random_seed()
         self._buckets: Int64 = np.zeros(16, np.int64)
-        self._spans: Int64 = np.zeros((1, 2), np.int64)  # each id's start and length in the heap
-        self._heap: Bytes = np.zeros(1, np.uint8)
         self._spare: Int32 = np.zeros(0, np.int32)
         self._counters: Int64 = np.zeros(3, np.int64)
         self._keys: Words = np.zeros(0, np.uint64)
@@ -67,17 +83,9 @@ class IdTable:
         """The row of each id, or -1."""
         return self._find(*_buffers(ids), add=False)[0]
 
-    def texts(self, rows: Rows) -> pa.LargeStringArray:
-        offsets, text = self.packed(rows)
-        return pa.LargeStringArray.from_buffers(len(rows), pa.py_buffer(offsets), pa.py_buffer(text))
-
-    def packed(self, rows: Rows) -> tuple[Int64, Bytes]:
-        """The ids of `rows` as UTF-8 laid end to end, after the offsets at which they start and end."""
-        offsets = np.zeros(len(rows) + 1, np.int64)
-        np.cumsum(self._spans[rows, 1], out=offsets[1:])
-        text = np.empty(offsets[-1], np.uint8)
-        kernels.gather_texts(self._spans[rows, 0], offsets, self._heap, text)
-        return offsets, text
+    def frozen(self) -> IdTexts:
+        """The ids as they are now. The heap is shared, since its bytes never change."""
+        return IdTexts(self._spans[: len(self)].copy(), self._heap)
 
     def forget(self, rows: Rows) -> None:
         """Drop the ids of these named rows."""

@@ -7,15 +7,14 @@ the entry's index plus one, so the table can be resized, and a bucket removed, w
 import numpy as np
 from numpy.typing import NDArray
 
+from hoped_solver.arrays import Flags, Floats
 from hoped_solver.kernels.jit import kernel
-from hoped_solver.kernels.simd import pointer, prefetch
+from hoped_solver.kernels.simd import prefetch_element
 
 Bytes = NDArray[np.uint8]
 Int32 = NDArray[np.int32]
 Int64 = NDArray[np.int64]
 Words = NDArray[np.uint64]
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 
 NONE = -1
 OUT, IN = 0, 1  # a side: the column of `ends`, and of the list heads in `nodes`
@@ -23,14 +22,10 @@ DEGREE = 2  # nodes[row, DEGREE + side]
 PREVIOUS = 2  # links[slot, side] is the next edge of the list, and links[slot, PREVIOUS + side] the one before
 USED, FREE, EDGES, NODES = 0, 1, 2, 3  # the edge store's counters; the first two: slots ever used, the first free one
 ROWS, SPARE, HEAP = 0, 1, 2  # the id table's counters: rows ever used, rows to reuse, bytes used
+TIMES_IN_BLOCK = 32
 
 _LOW = 0xFFFFFFFF
 _AHEAD = 8
-
-
-@kernel
-def _fetch(array: np.ndarray, element: int) -> None:
-    prefetch(pointer(np.int64(array.ctypes.data), array), np.int64(element))
 
 
 @kernel
@@ -103,9 +98,9 @@ def find_ids(
     last = len(rows) - 1
     for i in range(len(rows)):
         # A look-up misses the cache three times in a row, so each step is begun for a later id.
-        _fetch(buckets, tags[min(i + 3 * _AHEAD, last)] & mask)
-        _fetch(spans, 2 * (buckets[tags[min(i + 2 * _AHEAD, last)] & mask] & _LOW) - 2)
-        _fetch(heap, spans[max(0, (buckets[tags[min(i + _AHEAD, last)] & mask] & _LOW) - 1), 0])
+        prefetch_element(buckets, tags[min(i + 3 * _AHEAD, last)] & mask)
+        prefetch_element(spans, 2 * (buckets[tags[min(i + 2 * _AHEAD, last)] & mask] & _LOW) - 2)
+        prefetch_element(heap, spans[max(0, (buckets[tags[min(i + _AHEAD, last)] & mask] & _LOW) - 1), 0])
         start, size = offsets[i], offsets[i + 1] - offsets[i]
         at = tags[i] & mask
         row = NONE
@@ -163,10 +158,10 @@ def change_edges(
     mask = len(buckets) - 1
     for i in range(len(pairs)):
         far, near = min(i + 2 * _AHEAD, len(pairs) - 1), min(i + _AHEAD, len(pairs) - 1)
-        _fetch(buckets, _edge_tag(pairs[far, OUT], pairs[far, IN], seed) & mask)
+        prefetch_element(buckets, _edge_tag(pairs[far, OUT], pairs[far, IN], seed) & mask)
         for side in range(2):
-            _fetch(nodes, 4 * pairs[far, side])
-            _fetch(links, 4 * nodes[pairs[near, side], side])
+            prefetch_element(nodes, 4 * pairs[far, side])
+            prefetch_element(links, 4 * nodes[pairs[near, side], side])
         tag = _edge_tag(pairs[i, OUT], pairs[i, IN], seed)
         at = tag & mask
         slot = NONE
@@ -235,7 +230,7 @@ def change_weights(
     """Follow `change_edges` with the weights. `before` and `after` get each edge's weight and time around the event.
 
     A weight holds at its edge's time, the latest of its events, and decays at `rate` halvings a second.
-    `time` is empty where no rule needs it.
+    `time` is empty where no rule needs it, and infinite in a free slot.
     """
     timed = len(time) > 0
     for i in range(len(slots)):
@@ -258,6 +253,8 @@ def change_weights(
             if timed:
                 time[slot] = new_time
             after[i, 0], after[i, 1] = new, new_time
+        elif timed:
+            time[slot] = np.inf
 
 
 @kernel
@@ -269,33 +266,87 @@ def walk(first: int, side: int, links: Int32, slots: Int32) -> None:
 
 
 @kernel
-def expire_terms(
+def note_times(indices: Int32, times: Floats, earliest: Floats) -> None:
+    for i in range(len(indices)):
+        if indices[i] != NONE:
+            block = indices[i] // TIMES_IN_BLOCK
+            earliest[block] = min(earliest[block], times[i])
+
+
+@kernel
+def find_before(cutoff: float, blocks: Int64, times: Floats, earliest: Floats, found: Int32) -> int:
+    """Write the indices in `blocks` whose time is before `cutoff`, and return their number."""
+    count = 0
+    for block in blocks:
+        earliest[block] = np.inf
+        for index in range(block * TIMES_IN_BLOCK, min((block + 1) * TIMES_IN_BLOCK, len(times))):
+            if times[index] < cutoff:
+                found[count] = index
+                count += 1
+            else:
+                earliest[block] = min(earliest[block], times[index])
+    return count
+
+
+@kernel
+def _free_term(term: int, terms: np.ndarray, counters: Int64) -> None:
+    terms[term].slot, terms[term].time, terms[term].next = NONE, np.inf, counters[FREE]
+    counters[FREE] = term
+
+
+@kernel
+def change_terms(
     slots: Int32,
-    first: Flags,
+    clearing: Flags,
+    adding: Flags,
     weights: Floats,
     times: Floats,
-    closed: Flags,
-    edge_weight: Floats,
-    edge_time: Floats,
+    first: Int32,
+    terms: np.ndarray,
+    counters: Int64,
+    added: Int32,
+) -> None:
+    """For each event in turn, drop its edge's terms if `clearing`, and then add one if `adding`.
+
+    first[slot] starts the edge's list of terms. Term 0 is unused, and ends every list.
+    """
+    for i in range(len(slots)):
+        slot, added[i] = slots[i], NONE
+        while clearing[i] and first[slot]:
+            term = first[slot]
+            first[slot] = terms[term].next
+            _free_term(term, terms, counters)
+        if adding[i]:
+            term = counters[FREE]
+            if term:
+                counters[FREE] = terms[term].next
+            else:
+                term = counters[USED]
+                counters[USED] += 1
+            terms[term].slot, terms[term].next = slot, first[slot]
+            terms[term].weight, terms[term].time = weights[i], times[i]
+            first[slot] = added[i] = term
+
+
+@kernel
+def expire_terms(
+    slots: Int32,
     cutoff: float,
     rate: float,
-    lighter: Flags,
-) -> int:
-    """Move the terms that still count to the front, and return their number. `closed` starts as the free slots."""
-    for i in range(len(slots) - 1, -1, -1):
-        slot = slots[i]
-        if closed[slot]:
-            slots[i] = NONE
-        elif times[i] < cutoff:
-            slots[i], lighter[slot], edge_weight[slot] = NONE, True, 0.0
-        closed[slot] |= first[i]
-    kept = 0
-    for i in range(len(slots)):
-        slot = slots[i]
-        if slot != NONE:
-            # Summing again, not subtracting, leaves no rounding error of a large term behind.
-            if lighter[slot]:
-                edge_weight[slot] += weights[i] * 2.0 ** (rate * (times[i] - edge_time[slot]))
-            slots[kept], first[kept], weights[kept], times[kept] = slot, first[i], weights[i], times[i]
-            kept += 1
-    return kept
+    first: Int32,
+    terms: np.ndarray,
+    counters: Int64,
+    edge_weight: Floats,
+    edge_time: Floats,
+) -> None:
+    """Drop these edges' terms before `cutoff`. Summing the rest again leaves no rounding error of a large one."""
+    for slot in slots:
+        term, first[slot], edge_weight[slot] = first[slot], 0, 0.0
+        while term:
+            following = terms[term].next
+            if terms[term].time < cutoff:
+                _free_term(term, terms, counters)
+            else:
+                edge_weight[slot] += terms[term].weight * 2.0 ** (rate * (terms[term].time - edge_time[slot]))
+                terms[term].next, first[slot] = first[slot], term
+            term = following

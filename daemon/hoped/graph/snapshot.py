@@ -9,7 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from hoped.graph.kernels import IN, OUT, Flags, Floats, Int32, Words
+from hoped.graph.ids import IdTexts
+from hoped.graph.kernels import IN, OUT, Int32, Words
+from hoped_solver.arrays import Flags, Floats, Rows, inverted
 
 _LARGEST = 17
 
@@ -32,8 +34,17 @@ class Changes:
         return len(self.deltas)
 
 
+@dataclass(frozen=True)
+class Roster:
+    """Which node was in each row at one moment."""
+
+    occupied: Flags
+    keys: Words
+    ids: IdTexts
+
+
 class Extremes(NamedTuple):
-    """Of the weights as they were given, before any decay."""
+    """Of the weights as they were given, before any decay. The pairs are rows of the graph."""
 
     largest: Floats  # the 17 largest sizes, rising
     heaviest_pair: Int32
@@ -44,11 +55,20 @@ class Snapshot:
     """Taking one only copies arrays. The matrix is built on first use, when ingest has already gone on."""
 
     def __init__(
-        self, generation: int, ends: Int32, weights: Floats, decay: Floats | float, active: Flags, keys: Words
+        self,
+        generation: int,
+        ends: Int32,
+        weights: Floats,
+        decay: Floats | float,
+        active: Flags,
+        keys: Words,
+        compact: bool,
     ) -> None:
         self.generation = generation
-        self.active = active
-        self.keys = np.where(active, keys, np.uint64(0))
+        self.kept = np.flatnonzero(active) if compact else None  # the graph's row for each row here, if they differ
+        self._row_of = None if self.kept is None else inverted(self.kept, len(active))
+        self.active = active[active] if compact else active
+        self.keys = keys[active] if compact else np.where(active, keys, np.uint64(0))
         self.nodes = int(np.count_nonzero(active))
         self._edges = [(ends, weights, decay)]  # given up once the matrix is built
 
@@ -61,12 +81,20 @@ class Snapshot:
     def extremes(self) -> Extremes | None:
         return self._built[1]
 
+    def rows_of(self, graph_rows: Rows) -> Rows:
+        """Where rows that the graph had at the time lie in this snapshot; -1 for one that held no node."""
+        if self._row_of is None:
+            return np.where(self.active[graph_rows], graph_rows, -1)
+        return self._row_of[graph_rows]
+
     @cached_property
     def _built(self) -> tuple[sp.csr_array, Extremes | None]:
         ends, weights, decay = self._edges.pop()
         held = slice(None) if ends.min(initial=0) >= 0 else ends[:, OUT] >= 0
         ends, extremes = ends[held], _extremes(ends[held], weights[held])
         weights *= decay
+        if self._row_of is not None:
+            ends = self._row_of[ends]
         entries = _narrowed(weights[held]), (ends[:, OUT], ends[:, IN])
         return sp.csr_array(entries, shape=(len(self.active),) * 2), extremes
 

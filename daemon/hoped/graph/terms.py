@@ -4,34 +4,38 @@ import numpy as np
 
 from hoped.graph import kernels
 from hoped.graph.edges import EdgeStore
-from hoped.graph.kernels import Flags, Floats, Int32, Int64
-from hoped_solver.growth import grown
+from hoped.graph.kernels import USED, Int32, Int64
+from hoped.graph.time_index import TimeIndex
+from hoped_solver.arrays import Flags, Floats, grown
 
-_TERM = np.dtype([("slot", "<i4"), ("first", "?"), ("weight", "<f8"), ("time", "<f8")], align=True)
+_TERM = np.dtype([("slot", "<i4"), ("next", "<i4"), ("weight", "<f8"), ("time", "<f8")])
 
 
 class Terms:
-    """A log of additions. `first` marks the one that made the edge, and so voids its slot's earlier terms."""
+    """Each edge's additions, as a linked list in one pool. A free term has the slot -1 and an infinite time."""
 
-    def __init__(self) -> None:
-        self._log = np.zeros(0, _TERM)
-        self._size = 0
+    def __init__(self, store: EdgeStore) -> None:
+        self._store = store
+        self._first: Int32 = np.zeros(0, np.int32)
+        self._pool = np.array([(-1, 0, 0, np.inf)], _TERM)
+        self._counters: Int64 = np.array([1, 0], np.int64)
+        self._times = TimeIndex()
 
     @property
-    def log(self) -> np.ndarray:
-        return self._log[: self._size]
+    def pool(self) -> np.ndarray:
+        return self._pool[: self._counters[USED]]
 
-    def append(self, slots: Int32, first: Flags, weights: Floats, times: Floats) -> None:
-        start, self._size = self._size, self._size + len(slots)
-        self._log = grown(self._log, self._size)
-        new = self.log[start:]
-        new["slot"], new["first"], new["weight"], new["time"] = slots, first, weights, times
+    def change(self, slots: Int32, clearing: Flags, adding: Flags, weights: Floats, times: Floats) -> None:
+        """Follow the store's events. `clearing` is true where an edge came or went, which voids its earlier terms."""
+        self._first = grown(self._first, self._store.used)
+        self._pool = grown(self._pool, len(self.pool) + int(np.count_nonzero(adding)))
+        added = np.empty(len(slots), np.int32)
+        kernels.change_terms(slots, clearing, adding, weights, times, self._first, self._pool, self._counters, added)
+        self._times.note(added, times, len(self.pool))
 
-    def expire(self, store: EdgeStore, cutoff: float, decay_rate: float) -> Int64:
+    def expire(self, cutoff: float, decay_rate: float) -> Int32:
         """Drop the terms before `cutoff`, and sum their edges anew. Returns those edges' slots."""
-        lighter = np.zeros(store.used, np.bool_)
-        if self._size > 1:
-            columns = self.log["slot"], self.log["first"], self.log["weight"], self.log["time"]
-            edges = ~store.occupied(), store.weight, store.time
-            self._size = kernels.expire_terms(*columns, *edges, cutoff, decay_rate, lighter)
-        return np.flatnonzero(lighter)
+        slots: Int32 = np.unique(self.pool["slot"][self._times.take_before(cutoff, self.pool["time"])])
+        lists = self._first, self._pool, self._counters
+        kernels.expire_terms(slots, cutoff, decay_rate, *lists, self._store.weight, self._store.time)
+        return slots

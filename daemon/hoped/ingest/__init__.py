@@ -1,1 +1,1 @@
-"""Sources of events: decoding, files and followed files."""
+"""From raw records and columns to checked events, and back."""

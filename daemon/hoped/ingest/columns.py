@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hoped.events import ADD, ERASE, EventBatch
 from hoped.ingest import dates, limits
 from hoped.ingest.values import id_of, op_of, seconds_of, weight_of
+from hoped.model.events import ADD, ERASE, EventBatch
 
 Column: TypeAlias = list[Any] | pa.Array
 Floats = NDArray[np.float64]

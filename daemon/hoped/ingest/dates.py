@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from hoped.ingest.fields import Fields
 from hoped.ingest.values import is_number
+from hoped.settings import Fields
 
 SMALL = 1e8  # 1973 in epoch seconds, and above every YYYYMMDD
 _DATE_NAME = re.compile(r"(?<![a-zA-Z])(date|DATE)|Date")

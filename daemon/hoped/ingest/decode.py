@@ -9,13 +9,13 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hoped.events import EventBatch
 from hoped.ingest import dates, limits
 from hoped.ingest.columns import PARTS, Column, checked, rows_of
-from hoped.ingest.fields import Fields
-from hoped.ingest.headers import listed
 from hoped.ingest.mapping import RawEvent, is_change, other_keys, raw_events
-from hoped.records import RejectedRecord
+from hoped.ingest.values import listed
+from hoped.model.events import EventBatch
+from hoped.model.records import RejectedRecord
+from hoped.settings import Fields
 
 # A record's number, the index within its array if the fault is one item's, and the reason.
 _Fault = tuple[int, int | None, str]
@@ -55,8 +55,10 @@ class Decoder:
         if problems:
             rows = np.array(list(problems))
             owners = np.arange(len(values))[owner]
-            places = rows - np.searchsorted(owners, owners[rows])
-            for record, place, reason in zip(owners[rows].tolist(), places.tolist(), problems.values(), strict=True):
+            within_record = rows - np.searchsorted(owners, owners[rows])
+            for record, place, reason in zip(
+                owners[rows].tolist(), within_record.tolist(), problems.values(), strict=True
+            ):
                 in_array = place if isinstance(records[record], list) else None
                 faults.append((record, indices[record][place] if record in indices else in_array, reason))
             usable = np.ones(len(events), bool)

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from hoped.errors import HopedError
-from hoped.events import ADD, DELETE, ERASE, EventBatch
 from hoped.ingest.columns import PARTS, PER_SECOND
-from hoped.ingest.fields import Fields
+from hoped.model.events import ADD, DELETE, ERASE, EventBatch
+from hoped.settings import Fields
 
 
 def check_writable(fields: Fields) -> None:

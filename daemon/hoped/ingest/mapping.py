@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from hoped.ingest import limits
-from hoped.ingest.fields import Fields
 from hoped.ingest.values import shown
+from hoped.settings import Fields
 
 
 class RawEvent(Struct, gc=False):

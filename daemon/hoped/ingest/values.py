@@ -1,11 +1,12 @@
 """The meaning of one id, weight, time or op. Each function raises ValueError with a reason that follows the name."""
 
 import reprlib
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from uuid import UUID
 
-from hoped.events import ADD, DELETE, ERASE
+from hoped.model.events import ADD, DELETE, ERASE
 
 OPS = {"add": ADD, "delete": DELETE, "erase": ERASE}
 
@@ -79,3 +80,7 @@ def _number(value: object) -> float:
         raise ValueError
     # Through text, an integer beyond the range of floats becomes infinite instead of raising.
     return float(str(value))
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(map(shown, names[:20])) or "none"

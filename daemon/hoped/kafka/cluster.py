@@ -12,8 +12,8 @@ from kafka.protocol.consumer import IsolationLevel
 from hoped.errors import HopedError, UnavailableError
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.clients import Consumer, Producer, RefusedError, network_client
-from hoped.kafka.config import checked_options, security_config
-from hoped.kafka.settings import KafkaSettings
+from hoped.kafka.settings import checked_options, security_config
+from hoped.settings import KafkaSettings
 
 PATIENCE = 4  # seconds of silence that count as an outage
 
@@ -104,10 +104,12 @@ class Cluster:
         return [found[name] for name in names]
 
     def starts(self, topics: Iterable[Topic]) -> dict[TopicPartition, int]:
-        return self._offsets(topics, OffsetSpec.EARLIEST)
+        return self._offsets(topics, OffsetSpec.EARLIEST, self._isolation)
 
-    def ends(self, topics: Iterable[Topic]) -> dict[TopicPartition, int]:
-        return self._offsets(topics, OffsetSpec.LATEST)
+    def ends(self, topics: Iterable[Topic], *, committed: bool = True) -> dict[TopicPartition, int]:
+        return self._offsets(
+            topics, OffsetSpec.LATEST, self._isolation if committed else IsolationLevel.READ_UNCOMMITTED
+        )
 
     def create_missing(self, configs: Mapping[str, Mapping[str, str]]) -> None:
         """New topics get the cluster's default partitions and replicas."""
@@ -139,9 +141,11 @@ class Cluster:
             self._admin_client = self._client(KafkaAdminClient, request_timeout_ms=PATIENCE * 1000)
         return self._admin_client
 
-    def _offsets(self, topics: Iterable[Topic], which: OffsetSpec) -> dict[TopicPartition, int]:
+    def _offsets(
+        self, topics: Iterable[Topic], which: OffsetSpec, isolation: IsolationLevel
+    ) -> dict[TopicPartition, int]:
         wanted = {partition: which for topic in topics for partition in topic.partitions}
-        listed = self._admin.list_partition_offsets(wanted, self._isolation)
+        listed = self._admin.list_partition_offsets(wanted, isolation)
         return {partition: listed[partition].offset for partition in wanted}
 
     def _client(self, kind: type[_Client], **defaults: Any) -> _Client:

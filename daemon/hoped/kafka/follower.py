@@ -9,7 +9,7 @@ from kafka.consumer.fetcher import ConsumerRecord
 
 from hoped.kafka.clients import Consumer
 from hoped.kafka.cluster import Cluster, Topic
-from hoped.kafka.places import Cursor, Gap, Place, name_of, place_of, resume
+from hoped.kafka.positions import Cursor, Gap, TopicPosition, name_of, position_of, resume
 
 SURVEY_EVERY = 1.0
 
@@ -17,21 +17,21 @@ SURVEY_EVERY = 1.0
 class Follower:
     """After an error it connects again and goes on where it was.
 
-    A topic with no entry in `places` is read from its start, or from its end with `from_end`. `on_gap` either raises,
-    or returns to let the reading go on from the nearest offset that exists.
+    A topic with no entry in `positions` is read from its start, or from its end with `from_end`. `on_gap` either
+    raises, or returns to let the reading go on from the nearest offset that exists.
     """
 
     def __init__(
         self,
         cluster: Cluster,
         names: list[str],
-        places: Mapping[str, Place],
+        positions: Mapping[str, TopicPosition],
         on_gap: Callable[[Gap], None],
         *,
         from_end: bool = False,
         with_aborted: bool = False,
     ) -> None:
-        self.places = dict(places)  # an entry is replaced, never changed
+        self.positions = dict(positions)  # an entry is replaced, never changed
         self.waiting: dict[TopicPartition, int] = {}  # how many offsets are unread, where there are any
         self.starts: dict[TopicPartition, int] = {}
         self._cluster = cluster
@@ -103,12 +103,14 @@ class Follower:
         first = {part: Cursor(offset) for part, offset in (self._ends if self._from_end else self.starts).items()}
         cursors: dict[TopicPartition, Cursor] = {}
         for topic in topics:
-            resumed, gap = resume(topic, self.places.get(topic.name, place_of(topic, first)), self.starts, self._ends)
+            resumed, gap = resume(
+                topic, self.positions.get(topic.name, position_of(topic, first)), self.starts, self._ends
+            )
             if gap:
                 self._on_gap(gap)
             cursors |= resumed
         self._topics, self._cursors = topics, cursors
-        self._note_places()
+        self._note_positions()
         if not self.caught_up:
             self._goal = None  # the old one may be out of reach
         consumer = self._cluster.consumer()
@@ -128,7 +130,7 @@ class Follower:
                 self._cursors[part] = Cursor(offset, epoch)
             if (unread := max(end, self._ends[part]) - offset) > 0:
                 self.waiting[part] = unread
-        self._note_places()
+        self._note_positions()
         if self._goal:
             self._goal = {part: end for part, end in self._goal.items() if self._cursors[part].offset < end}
 
@@ -143,7 +145,7 @@ class Follower:
                 where = f"from offset {fork.offset} on" if fork else f"before offset {offset}"
                 self._on_gap(Gap(f"{name_of(part)} has lost records {where} that were already read", expired=False))
                 self._cursors[part] = Cursor(fork.offset if fork else offset)
-        self._note_places()
+        self._note_positions()
 
-    def _note_places(self) -> None:
-        self.places = {topic.name: place_of(topic, self._cursors) for topic in self._topics}
+    def _note_positions(self) -> None:
+        self.positions = {topic.name: position_of(topic, self._cursors) for topic in self._topics}

@@ -22,11 +22,11 @@ def by_partition(records: list[Record], partitions: Sequence[TopicPartition]) ->
     apart = {index: key for index, key in enumerate(keys) if key is None or len(key) > _LONGEST_IN_BULK}
     hashes = _murmur2([b"" if index in apart else key or b"" for index, key in enumerate(keys)])
     hashes[list(apart)] = [0 if key is None else murmur2(key) for key in apart.values()]
-    places = (hashes & 0x7FFFFFFF) % len(partitions)
-    parts: dict[int, list[Record]] = {place: [] for place in np.unique(places).tolist()}
-    for place, record in zip(places.tolist(), records, strict=True):
-        parts[place].append(record)
-    return {partitions[place]: part for place, part in parts.items()}
+    numbers = (hashes & 0x7FFFFFFF) % len(partitions)
+    parts: dict[int, list[Record]] = {number: [] for number in np.unique(numbers).tolist()}
+    for number, record in zip(numbers.tolist(), records, strict=True):
+        parts[number].append(record)
+    return {partitions[number]: part for number, part in parts.items()}
 
 
 def _murmur2(keys: list[bytes]) -> NDArray[np.uint32]:

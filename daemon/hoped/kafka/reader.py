@@ -1,6 +1,5 @@
 """The output topics as a stream of messages."""
 
-import logging
 import time
 from collections.abc import Iterable, Mapping
 
@@ -8,13 +7,11 @@ from kafka import TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 
 from hoped.kafka.address import KafkaAddress
-from hoped.kafka.cluster import Cluster
+from hoped.kafka.cluster import Cluster, MissingTopicError
 from hoped.kafka.follower import Follower
-from hoped.kafka.places import Gap
-from hoped.kafka.settings import KafkaSettings
-from hoped.records import TOPICS, Message
-
-log = logging.getLogger(__name__)
+from hoped.kafka.positions import Gap
+from hoped.model.records import TOPICS, Message
+from hoped.settings import KafkaSettings
 
 # Just under Kafka's default delete.retention.ms. A reader that is further behind may have missed tombstones for good.
 LONGEST_ABSENCE = 23 * 3600.0
@@ -34,9 +31,6 @@ class OutputReader:
         self, address: KafkaAddress, settings: KafkaSettings, topics: Iterable[str] = TOPICS, from_start: bool = True
     ) -> None:
         self.restarts = 0
-        prefix, _, last = address.name.rpartition(".")
-        if prefix and last in TOPICS:
-            log.warning("%s looks like one output topic; if so, give the prefix %s alone", address.name, prefix)
         self._current_at: float | None = None  # by the wall clock, which also runs while the machine sleeps
         # Waiting for commits would only add delay: the daemon sends every key of an aborted write again.
         self._cluster = Cluster(address, settings, committed=False)
@@ -64,6 +58,10 @@ class OutputReader:
             if self._current_at is None or not self.lag:
                 self._current_at = now
             return as_messages(records)
+        except MissingTopicError as error:
+            prefix, _, last = self._cluster.address.name.rpartition(".")
+            hint = f"; if {prefix}.{last} is one output topic, give the prefix {prefix} alone"
+            raise MissingTopicError(f"{error}{hint if prefix and last in TOPICS else ''}") from None
         except _StartOverError:
             self._follower.close()
             self.restarts, self._current_at = self.restarts + 1, None

@@ -1,47 +1,108 @@
-"""How to reach Kafka: the `[kafka]` table, or `HOPED_KAFKA_*`."""
+"""`KafkaSettings`, and the keyword arguments of kafka-python's clients that they come to."""
 
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+import difflib
+import logging
+import ssl
+from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from pydantic import TypeAdapter, ValidationError
 
-_AnyCase = BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)
+from hoped.errors import HopedError
+from hoped.settings import KafkaSettings
+
+__all__ = ["KafkaSettings", "checked_options", "security_config"]
+
+_DEFAULTS = KafkaAdminClient.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
+_OWN_SETTINGS = {
+    "security_protocol": "security_protocol",
+    "sasl_mechanism": "sasl_mechanism",
+    "sasl_plain_username": "username",
+    "sasl_plain_password": "password",
+    "ssl_cafile": "ca_file",
+    "ssl_certfile": "cert_file",
+    "ssl_keyfile": "key_file",
+}
+# Delivery and fencing rest on these, or they hold objects that a settings file cannot give.
+_FIXED = {
+    *("bootstrap_servers", "allow_auto_create_topics", "kafka_client", "ssl_context", "selector", "metric_reporters"),
+    *("group_id", "group_instance_id", "enable_auto_commit", "auto_offset_reset", "isolation_level"),
+    *("acks", "enable_idempotence", "retries", "transactional_id", "transaction_timeout_ms", "partitioner"),
+    *("key_serializer", "value_serializer", "key_deserializer", "value_deserializer"),
+}
+
+# At the debug level these loggers print the configuration and the raw bytes of a login.
+for _name in ("kafka.admin.client", "kafka.net.connection", "kafka.protocol.parser"):
+    logging.getLogger(_name).addFilter(lambda record: record.levelno > logging.DEBUG)
 
 
-class KafkaSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+def checked_options(settings: KafkaSettings) -> dict[str, Any]:
+    """The pass-through options under kafka-python's names, which also take Java's dots."""
+    options = {}
+    for given, value in settings.options.items():
+        name = given.replace(".", "_").replace("-", "_").lower()
+        if name in _OWN_SETTINGS:
+            raise HopedError(f"kafka.options: set kafka.{_OWN_SETTINGS[name]} instead of {given}")
+        if name in _FIXED:
+            raise HopedError(f"kafka.options: hoped sets {given} itself")
+        if name not in _DEFAULTS:
+            close = difflib.get_close_matches(name, _DEFAULTS, n=1)
+            hint = f"; did you mean {close[0]}?" if close else ""
+            raise HopedError(f"kafka.options: kafka-python has no option {given}{hint}")
+        if (kind := type(_DEFAULTS[name])) in (bool, int, float, str):
+            try:
+                value = TypeAdapter(kind).validate_python(value)
+            except ValidationError as error:
+                raise HopedError(f"kafka.options: {given}: {error.errors()[0]['msg']}") from None
+        options[name] = value
+    return options
 
-    security_protocol: Annotated[Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], _AnyCase] = "PLAINTEXT"
-    sasl_mechanism: Annotated[Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None, _AnyCase] = None
-    username: str | None = None
-    password: SecretStr | None = None
-    password_file: Path | None = None
-    ca_file: Path | None = None
-    cert_file: Path | None = None
-    key_file: Path | None = None
-    options: dict[str, Any] = Field(default_factory=dict, repr=False)
 
-    @property
-    def uses_tls(self) -> bool:
-        return self.security_protocol.endswith("SSL")
+def security_config(settings: KafkaSettings, options: dict[str, Any]) -> dict[str, Any]:
+    """Reads the files each time, so that a reconnection picks up renewed secrets."""
+    return {
+        "security_protocol": settings.security_protocol,
+        "ssl_context": _tls_context(settings, options) if settings.uses_tls else None,
+        "sasl_mechanism": settings.sasl_mechanism,
+        "sasl_plain_username": settings.username,
+        "sasl_plain_password": _password(settings),
+    }
 
-    @property
-    def uses_sasl(self) -> bool:
-        return self.security_protocol.startswith("SASL")
 
-    @model_validator(mode="after")
-    def _fit_the_protocol(self) -> Self:
-        """An ignored certificate or password would leave the user believing in a protection that is not there."""
-        for used, protocols, names in (
-            (self.uses_tls, "SSL or SASL_SSL", ("ca_file", "cert_file", "key_file")),
-            (self.uses_sasl, "SASL_SSL or SASL_PLAINTEXT", ("sasl_mechanism", "username", "password", "password_file")),
-        ):
-            if not used and (given := [name for name in names if getattr(self, name)]):
-                raise ValueError(f"{given[0]} needs security_protocol {protocols}, not {self.security_protocol}")
-        if self.uses_sasl and not (self.sasl_mechanism and self.username and (self.password or self.password_file)):
-            raise ValueError(f"{self.security_protocol} needs sasl_mechanism, username, and password or password_file")
-        if self.password and self.password_file:
-            raise ValueError("give password or password_file, not both")
-        if self.key_file and not self.cert_file:
-            raise ValueError("key_file needs cert_file")
-        return self
+def _password(settings: KafkaSettings) -> str | None:
+    if settings.password_file is None:
+        return settings.password.get_secret_value() if settings.password else None
+    try:
+        password = settings.password_file.read_text(encoding="utf-8-sig").rstrip("\r\n")
+    except OSError as error:
+        raise HopedError(f"cannot read kafka.password_file: {error}") from None
+    except UnicodeDecodeError:
+        raise HopedError(f"kafka.password_file {settings.password_file} is not UTF-8 text") from None
+    if not password:
+        raise HopedError(f"kafka.password_file {settings.password_file} is empty")
+    return password
+
+
+def _tls_context(settings: KafkaSettings, options: dict[str, Any]) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = options.get("ssl_check_hostname", True)
+    place = f"kafka.ca_file {settings.ca_file}"
+    try:
+        if settings.ca_file:
+            context.load_verify_locations(settings.ca_file)
+        else:
+            context.load_default_certs()
+        if settings.cert_file:
+            place = f"kafka.cert_file {settings.cert_file} with the key in {settings.key_file or 'the same file'}"
+            # With no password at all, OpenSSL would prompt for that of an encrypted key.
+            context.load_cert_chain(settings.cert_file, settings.key_file, str(options.get("ssl_password", "")))
+        if revoked := options.get("ssl_crlfile"):
+            place = f"the option ssl_crlfile {revoked}"
+            context.load_verify_locations(revoked)
+            context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
+        if ciphers := options.get("ssl_ciphers"):
+            place = "the option ssl_ciphers"
+            context.set_ciphers(ciphers)
+    except OSError as error:
+        raise HopedError(f"cannot load {place}: {error}") from None
+    return context

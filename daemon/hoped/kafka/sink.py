@@ -7,22 +7,20 @@ holder, be that another daemon or a request of this one that is stuck in the net
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from kafka import TopicPartition, errors
 
-from hoped.errors import HopedError
+from hoped.errors import HopedError, UnavailableError
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.clients import Producer, Record
 from hoped.kafka.cluster import PATIENCE, Cluster, Topic
 from hoped.kafka.follower import SURVEY_EVERY, Follower
 from hoped.kafka.partitioning import by_partition
-from hoped.kafka.places import Cursor, Gap, Place, place_of, resume
+from hoped.kafka.positions import Cursor, Gap, TopicPosition, position_of, resume
 from hoped.kafka.reader import as_messages
-from hoped.kafka.settings import KafkaSettings
-from hoped.publish.sink import IN_DOUBT, SinkPosition
-from hoped.records import (
+from hoped.model.records import (
     AMBIGUITY,
     COMPACTED_TOPICS,
     EMBEDDINGS,
@@ -33,6 +31,8 @@ from hoped.records import (
     TOPICS,
     Message,
 )
+from hoped.model.sink import IN_DOUBT, SinkPosition
+from hoped.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +54,8 @@ _CONFIGS = {
     REJECTED: {"cleanup.policy": "delete"},
 }
 
+_Offsets = Mapping[TopicPartition, int]
+
 
 class _LostRecordsError(HopedError):
     pass
@@ -67,8 +69,8 @@ class KafkaSink:
         self._producer: Producer | None = None
         self._topics: list[Topic] = []
         self._partitions: dict[str, list[TopicPartition]] = {}  # those in use, for each kind of topic
-        self._offsets: dict[TopicPartition, int] = {}
-        self._read_from: Mapping[str, Place] = {}
+        self._offsets: dict[TopicPartition, int] = {}  # empty until the claim
+        self._read_from: Mapping[str, TopicPosition] = {}
         self._unsettled: set[Message] = set()  # of failed writes, which may have reached the topics
         self._next_survey = 0.0
 
@@ -78,16 +80,26 @@ class KafkaSink:
             self._cluster.create_missing({self._names[kind]: config for kind, config in _CONFIGS.items()})
             self._check_policies()
             self._topics = self._cluster.describe(list(self._names.values()))
-            producer = self._claim()
-            starts, self._offsets = self._cluster.starts(self._topics), self._cluster.ends(self._topics)
-            self._choose_partitions(producer)
+            starts, committed = self._cluster.starts(self._topics), self._cluster.ends(self._topics)
+            written = self._cluster.ends(self._topics, committed=False)
         saved = position.get("topics", {}) if position else {}
-        continues = all(self._holds(topic, saved.get(topic.name), starts) for topic in self._topics)
-        self._read_from = saved if continues else {}
+        continues = all(self._holds(topic, saved.get(topic.name), starts, written) for topic in self._topics)
+        if continues and not all(
+            self._holds(topic, saved.get(topic.name), starts, committed) for topic in self._topics
+        ):
+            raise UnavailableError(f"the last write to {self._cluster.address} is still being committed")
+        self._read_from, self._offsets = saved if continues else {}, {}
         return continues
 
     def read_back(self) -> Iterator[list[Message]]:
-        return self._read(self._read_from)
+        self._read_from = yield from self._read(self._read_from)
+
+    def claim(self) -> None:
+        with self._cluster.guard(self._disconnect):
+            self._check_topics()
+            producer = self._take_id()
+            self._offsets = self._cluster.ends(self._topics)
+            self._choose_partitions(producer)
 
     def write(self, messages: Sequence[Message]) -> SinkPosition:
         if messages:
@@ -100,7 +112,7 @@ class KafkaSink:
                 except errors.KafkaError:
                     self._unsettled.update(messages)
                     raise
-        return {"topics": self._places()}
+        return {"topics": self._positions() if self._offsets else self._read_from}
 
     def close(self) -> None:
         self._disconnect()
@@ -111,7 +123,7 @@ class KafkaSink:
         if producer:
             producer.abandon()
 
-    def _claim(self) -> Producer:
+    def _take_id(self) -> Producer:
         """Returns once the former holder's open transaction has been aborted."""
         self._producer = self._cluster.producer(
             transactional_id=f"hoped.{self._cluster.address.name}",
@@ -126,7 +138,7 @@ class KafkaSink:
         # Look first, so as not to fence a rightful successor. Until the claim, the last commit may be unfinished.
         with suppress(_LostRecordsError):
             self._check_alone()
-        producer = self._claim()
+        producer = self._take_id()
         self._check_alone()
         self._offsets = self._cluster.ends(self._topics)
         self._unsettled.clear()
@@ -189,7 +201,7 @@ class KafkaSink:
 
     def _check_alone(self) -> None:
         own = self._unsettled | {message._replace(value=IN_DOUBT) for message in self._unsettled}
-        if not all(own.issuperset(messages) for messages in self._read(self._places())):
+        if not all(own.issuperset(messages) for messages in self._read(self._positions())):
             raise self._taken_over()
 
     def _taken_over(self) -> HopedError:
@@ -198,29 +210,32 @@ class KafkaSink:
             "run only one daemon for each output prefix"
         )
 
-    def _holds(self, topic: Topic, place: Place | None, starts: Mapping[TopicPartition, int]) -> bool:
+    def _holds(self, topic: Topic, position: TopicPosition | None, starts: _Offsets, ends: _Offsets) -> bool:
         if topic.name not in self._recovered:
             return True
-        if place is None:
+        if position is None:
             return False
-        gap = resume(topic, place, starts, self._offsets)[1]
+        gap = resume(topic, position, starts, ends)[1]
         if topic.name == self._names[REFRESHES]:
             return gap is None or gap.expired
         # Compaction never moves a partition's start, so someone has deleted records.
         return gap is None and not any(starts[part] for part in topic.partitions)
 
-    def _places(self) -> dict[str, Place]:
+    def _positions(self) -> dict[str, TopicPosition]:
         cursors = {part: Cursor(offset) for part, offset in self._offsets.items()}
-        return {topic.name: place_of(topic, cursors) for topic in self._topics}
+        return {topic.name: position_of(topic, cursors) for topic in self._topics}
 
-    def _read(self, places: Mapping[str, Place]) -> Iterator[list[Message]]:
+    def _read(
+        self, positions: Mapping[str, TopicPosition]
+    ) -> Generator[list[Message], None, Mapping[str, TopicPosition]]:
         def on_gap(gap: Gap) -> None:
             if not gap.expired:
                 raise _LostRecordsError(f"the output has lost records: {gap.description}; restart to mend it")
 
-        follower = Follower(self._cluster, self._recovered, places, on_gap, with_aborted=True)
+        follower = Follower(self._cluster, self._recovered, positions, on_gap, with_aborted=True)
         try:
             while not follower.caught_up:
                 yield as_messages(follower.poll(SURVEY_EVERY))
+            return follower.positions
         finally:
             follower.close()

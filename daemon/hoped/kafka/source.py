@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from hoped.errors import HopedError
-from hoped.events import EventBatch
 from hoped.ingest.decode import Decoder
-from hoped.ingest.source import Delivery, Position
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.cluster import Cluster
 from hoped.kafka.follower import Follower
-from hoped.kafka.places import Gap
-from hoped.records import RejectedRecord
+from hoped.kafka.positions import Gap
+from hoped.model.events import EventBatch
+from hoped.model.records import RejectedRecord
+from hoped.model.source import Delivery, Position
 from hoped.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -31,10 +31,15 @@ class KafkaSource:
         self._cluster = Cluster(address, settings.kafka)
         self._follower = self._follow(None)
 
-    def open(self, position: Position | None) -> None:
+    def open(self, position: Position | None) -> str | None:
         self._follower.close()
         self._follower = self._follow(position)
         self._follower.connect()
+        topic_id: str | None = self._follower.positions[self._topic]["topic_id"]
+        return topic_id
+
+    def catch_up(self) -> None:
+        self._follower.catch_up()
 
     def reaches_start(self) -> bool:
         return not any(self._follower.starts.values())
@@ -58,7 +63,7 @@ class KafkaSource:
             )
         return Delivery(
             events,
-            follower.places[self._topic],
+            follower.positions[self._topic],
             rejections,
             lag=sum(follower.waiting.values()),
             behind=frozenset(part.partition for part in follower.waiting),

@@ -1,137 +1,26 @@
-"""The three topics that hold a record for each node: what is due on each, and how it is written and read."""
+"""The three topics that hold a record for each node: when each sends a node again, and its records."""
 
 import zlib
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from hoped import records
-from hoped.engine import Engine
-from hoped.graph.ids import Rows
-from hoped.publish.ledger import ABSENT, DOUBTFUL, HELD, Ledger
+from hoped.engine.results import Analysed, Factorisation, NodeVectors, Split
+from hoped.model import records
+from hoped.model.records import AmbiguityRecord, EmbeddingRecord, RadeRecord
+from hoped.publish.feed import Feed, Tags, Writer
+from hoped.publish.ledger import ABSENT, HELD
+from hoped.publish.nodes import OutputNodes
 from hoped.publish.slot_tables import SlotTables
-from hoped.records import AmbiguityRecord, EmbeddingRecord, Message, RadeRecord, as_decimals
-from hoped_solver.movement import moved, norms
-
-Values = NDArray[np.float32]
-Tags = NDArray[np.int64]
-Flags = NDArray[np.bool_]
-# Makes a record from an id, its position in the parcel, and its values.
-Writer = Callable[[str, int, list[float]], msgspec.Struct]
+from hoped.settings import Settings
+from hoped.vectors.movement import moved
+from hoped_solver.arrays import Flags, RowOverlay, Rows, Vectors, norms
 
 RADE_THRESHOLD = 0.046
 AMBIGUITY_THRESHOLD, AMBIGUITY_FLOOR = 0.046, 1.0
-LONGEST_GROUP = 100
-
-
-@dataclass
-class Parcel:
-    """Records that were picked under the engine's lock, to be encoded and sent outside it."""
-
-    feed: "Feed"
-    gone: Rows
-    rows: Rows
-    ids: list[str]  # of `gone`, then of `rows`
-    values: Values
-    tags: Tags
-    writer: Writer
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def messages(self) -> Iterator[Message]:
-        topic, split = self.feed.topic, len(self.gone)
-        for node in self.ids[:split]:
-            yield Message(topic, node, None)
-        for index, (node, values) in enumerate(zip(self.ids[split:], as_decimals(self.values), strict=True)):
-            yield Message(topic, node, msgspec.json.encode(self.writer(node, index, values)))
-
-    def settle(self) -> None:
-        self.feed.ledger.state[self.gone] = ABSENT
-        self.feed.ledger.hold(self.rows, self.values, self.tags)
-
-
-class Feed(ABC):
-    """A feed that is switched off has a width of 0, and only takes its old records off the topic."""
-
-    topic: ClassVar[str]
-
-    def __init__(self, engine: Engine, width: int) -> None:
-        self.engine = engine
-        self.ledger = Ledger(width)
-        self.top_version = 0  # of what was read back
-
-    def due(self, rows: Rows) -> Rows:
-        """Those of `rows` whose record on the topic is missing, too far off, or of a node that is gone."""
-        due, present = self._sort(rows)
-        state = self.ledger.state[rows]
-        due |= present & (state != HELD)
-        if len(held := np.flatnonzero(present & (state == HELD))):
-            values, tags = self._current(rows[held])
-            due[held] = self._moved(values, tags, self.ledger.values(rows[held]), self.ledger.tags[rows[held]])
-        return rows[due]
-
-    def pack(self, rows: Rows, only_tombstones: bool = False) -> Parcel | None:
-        """Take the present records of `rows` for sending."""
-        is_gone, present = self._sort(rows)
-        gone, rows = rows[is_gone], rows[present & (not only_tombstones)]
-        if not len(taken := np.concatenate((gone, rows))):
-            return None
-        self.ledger.state[taken] = DOUBTFUL
-        ids = self.engine.graph.ids.texts(taken).to_pylist()
-        if not len(rows):
-            nothing = np.zeros((0, self.ledger.width), np.float32), np.zeros(0, np.int64)
-            return Parcel(self, gone, rows, ids, *nothing, lambda *_: msgspec.Struct())
-        values, tags = self._current(rows)
-        return Parcel(self, gone, rows, ids, values, tags, self._writer(rows))
-
-    def read_back(self, latest: dict[str, bytes | None]) -> None:
-        """Enter the topic's own records. One that cannot be used is doubtful, and so is sent again or removed."""
-        rows = self.engine.graph.rows_for(list(latest))
-        self.ledger.reserve(self.engine.graph.rows)
-        self.ledger.state[rows] = [ABSENT if value is None else DOUBTFUL for value in latest.values()]
-        entries = zip(rows.tolist(), map(self.read, latest.values()), strict=True)
-        usable = [(row, *entry) for row, entry in entries if entry and len(entry[0]) == self.ledger.width]
-        if usable:
-            held, matrix, tags = zip(*usable, strict=True)
-            self.ledger.hold(np.array(held), np.array(matrix, np.float32), np.array(tags, np.int64))
-
-    def read(self, value: bytes | None) -> tuple[Sequence[float], int] | None:
-        """The values and the tag of one of the topic's records. Its version is noted."""
-        try:
-            values, tag, version = self._decode(value or b"")
-        except ValueError:
-            return None
-        self.top_version = max(self.top_version, version)
-        return values, tag
-
-    def _sort(self, rows: Rows) -> tuple[Flags, Flags]:
-        """Which rows need a tombstone, and which have a value."""
-        self.ledger.reserve(self.engine.graph.rows)
-        wanted = self.engine.graph.occupied(rows) & (self.ledger.width > 0)
-        return ~wanted & (self.ledger.state[rows] != ABSENT), wanted & self._known(rows)
-
-    def _known(self, rows: Rows) -> Flags:
-        analysis = self.engine.analysis
-        return analysis.known(rows) if analysis else np.zeros(len(rows), np.bool_)
-
-    @abstractmethod
-    def _current(self, rows: Rows) -> tuple[Values, Tags]: ...
-
-    @abstractmethod
-    def _moved(self, values: Values, tags: Tags, sent: Values, sent_tags: Tags) -> Flags: ...
-
-    @abstractmethod
-    def _writer(self, rows: Rows) -> Writer: ...
-
-    @abstractmethod
-    def _decode(self, value: bytes) -> tuple[Sequence[float], int, int]:
-        """A record's values, tag and version."""
+MOST_ANCHORS = 100_000
+_MEASURED_AT_ONCE = 1 << 14
 
 
 class EmbeddingFeed(Feed):
@@ -139,34 +28,70 @@ class EmbeddingFeed(Feed):
 
     topic = records.EMBEDDINGS
 
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine, 2 * engine.settings.dim)
+    def __init__(self, nodes: OutputNodes, settings: Settings) -> None:
+        super().__init__(nodes, 2 * settings.dim)
         self.top_epoch = 0  # of what was read back
+        self._dim, self._epoch = settings.dim, 0
+        self._refreshed: Factorisation | None = None
+        self._provisional = RowOverlay(2 * self._dim)
 
-    def coordinates(self) -> tuple[Values, Values]:
-        ledger, rows = self.ledger, slice(self.engine.graph.rows)
-        values = ledger.values(rows)
-        values[(ledger.state[: len(values)] != HELD) | (ledger.tags[: len(values)] != self.engine.state.epoch)] = 0
-        source, target = np.hsplit(values, 2)
-        return source, target
+    def take_refresh(self, vectors: Factorisation, roster_rows: Rows, version: int, epoch: int) -> None:
+        self._take_result(roster_rows[vectors.rows], vectors.rows, version)
+        self._refreshed, self._epoch, self._provisional = vectors, epoch, RowOverlay(2 * self._dim)
+        self.take_folded(vectors.folded)
+
+    def take_folded(self, folded: NodeVectors) -> Rows:
+        rows = self._nodes.add(folded.ids)
+        self._overlay(rows, np.hstack((folded.source, folded.target)))
+        return rows
+
+    def drop(self, rows: Rows) -> None:
+        super().drop(rows)
+        self._provisional.slot_of[rows[rows < len(self._provisional.slot_of)]] = 0
+
+    def keep(self, rows: Rows) -> None:
+        super().keep(rows)
+        old, self._provisional = self._provisional, RowOverlay(2 * self._dim)
+        slots = old.slots(rows)
+        self._overlay(np.flatnonzero(slots), old.values[slots[slots > 0]])
+
+    def anchors(self, epoch: int) -> NodeVectors:
+        """The longest vectors that readers hold in this epoch. They decide a rotation, and cost little to keep."""
+        ledger = self.ledger
+        rows = np.flatnonzero((ledger.state == HELD) & (ledger.tags == epoch))
+        if len(rows) > MOST_ANCHORS:
+            parts = np.array_split(rows, len(rows) // _MEASURED_AT_ONCE + 1)
+            lengths = np.concatenate([norms(ledger.values(part)) for part in parts])
+            rows = rows[np.argpartition(-lengths, MOST_ANCHORS)[:MOST_ANCHORS]]
+        return NodeVectors(self._nodes.ids.texts(rows), *np.hsplit(ledger.values(rows), 2))
+
+    def _overlay(self, rows: Rows, values: Vectors) -> None:
+        slots = self._provisional.claim(rows)
+        self._provisional.values[slots] = values
 
     def _known(self, rows: Rows) -> Flags:
-        return self.engine.live.known(rows) if self.engine.live else np.zeros(len(rows), np.bool_)
+        return super()._known(rows) | (self._provisional.slots(rows) > 0)
 
-    def _current(self, rows: Rows) -> tuple[Values, Tags]:
-        return np.hstack(self.engine.table.read(rows)), np.full(len(rows), self.engine.state.epoch)
+    def _current(self, rows: Rows) -> tuple[Vectors, Tags]:
+        assert self._refreshed
+        slots = self._provisional.slots(rows)
+        values, solved = self._provisional.values[slots], np.flatnonzero(slots == 0)
+        found = self._result_rows[rows[solved]]
+        values[solved, : self._dim], values[solved, self._dim :] = (
+            self._refreshed.source[found],
+            self._refreshed.target[found],
+        )
+        return values, np.full(len(rows), self._epoch)
 
-    def _moved(self, values: Values, tags: Tags, sent: Values, sent_tags: Tags) -> Flags:
-        assert self.engine.live
-        dim = self.engine.settings.dim
-        sides = moved(values.reshape(-1, dim), sent.reshape(-1, dim), self.engine.live.typical_norm)
+    def _moved(self, values: Vectors, tags: Tags, sent: Vectors, sent_tags: Tags) -> Flags:
+        assert self._refreshed
+        sides = moved(values.reshape(-1, self._dim), sent.reshape(-1, self._dim), self._refreshed.typical_norm)
         due: Flags = sides[0::2] | sides[1::2] | (tags != sent_tags)
         return due
 
     def _writer(self, rows: Rows) -> Writer:
-        assert self.engine.live
-        dim, version, epoch = self.engine.settings.dim, self.engine.state.version, self.engine.state.epoch
-        provisional = self.engine.live.provisional(rows).tolist()
+        dim, version, epoch = self._dim, self._version, self._epoch
+        provisional = (self._provisional.slots(rows) > 0).tolist()
         return lambda node, index, both: EmbeddingRecord(
             node, both[:dim], both[dim:], version, epoch, provisional[index]
         )
@@ -182,21 +107,27 @@ class RadeFeed(Feed):
 
     topic = records.RADE
 
-    def __init__(self, engine: Engine, tables: SlotTables) -> None:
-        super().__init__(engine, engine.settings.rade_dim if engine.settings.rade else 0)
+    def __init__(self, nodes: OutputNodes, settings: Settings, tables: SlotTables) -> None:
+        super().__init__(nodes, settings.rade_dim if settings.rade else 0)
         self._tables = tables
+        self._vectors = np.zeros((0, self.ledger.width), np.float32)
+
+    def take_analysis(self, analysed: Analysed, rows: Rows, result_rows: Rows) -> None:
+        if analysed.rade is not None:
+            self._take_result(rows, result_rows, analysed.version)
+            self._vectors = analysed.rade
+            self._tables.take_newest(analysed.slot_table, analysed.representatives)
 
     def tables_in_use(self) -> set[int]:
         return set(np.unique(self.ledger.tags[self.ledger.state != ABSENT]).tolist())
 
-    def _current(self, rows: Rows) -> tuple[Values, Tags]:
-        assert self.engine.analysis and self.engine.analysis.rade
-        return self.engine.analysis.rade.vectors[rows], np.full(len(rows), self.engine.state.slot_table)
+    def _current(self, rows: Rows) -> tuple[Vectors, Tags]:
+        return self._vectors[self._result_rows[rows]], np.full(len(rows), self._tables.newest)
 
-    def _moved(self, values: Values, tags: Tags, sent: Values, sent_tags: Tags) -> Flags:
+    def _moved(self, values: Vectors, tags: Tags, sent: Vectors, sent_tags: Tags) -> Flags:
         due: Flags = norms(values - sent) > RADE_THRESHOLD
         for table in np.unique(sent_tags[sent_tags != tags]).tolist():
-            # Under an older table, a slot that has changed hands must count for next to nothing on both sides.
+            # Under an older table, a slot with another representative must be near zero in both vectors.
             slots, rows = self._tables.changed_since(table), np.flatnonzero(sent_tags == table)
             if slots is None:
                 due[rows] = True
@@ -207,8 +138,7 @@ class RadeFeed(Feed):
         return due
 
     def _writer(self, rows: Rows) -> Writer:
-        assert self.engine.analysis
-        version, table = self.engine.analysis.version, self.engine.state.slot_table
+        version, table = self._version, self._tables.newest
         return lambda node, _, vector: RadeRecord(node, vector, version, table)
 
     def _decode(self, value: bytes) -> tuple[Sequence[float], int, int]:
@@ -221,35 +151,39 @@ class AmbiguityFeed(Feed):
 
     topic = records.AMBIGUITY
 
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine, int(engine.settings.ambiguity))
+    def __init__(self, nodes: OutputNodes, settings: Settings) -> None:
+        super().__init__(nodes, int(settings.ambiguity))
+        self._scores = np.zeros(0, np.float32)
+        self._all_splits: Mapping[int, Split] = {}
 
-    def _splits(self, rows: Rows) -> dict[int, tuple[list[str], list[str]]]:
+    def take_analysis(self, analysed: Analysed, rows: Rows, result_rows: Rows) -> None:
+        if analysed.ambiguity is not None:
+            self._take_result(rows, result_rows, analysed.version)
+            self._scores, self._all_splits = analysed.ambiguity, analysed.splits
+
+    def _splits(self, rows: Rows) -> dict[int, Split]:
         """By position in `rows`."""
-        assert self.engine.analysis
-        splits = self.engine.analysis.splits
-        indices = np.flatnonzero(np.isin(rows, list(splits))).tolist()
-        groups = {index: splits[rows[index]] for index in indices}
-        return {index: (self._named(first), self._named(second)) for index, (first, second) in groups.items()}
+        found = self._result_rows[rows]
+        indices = np.flatnonzero(np.isin(found, list(self._all_splits))).tolist()
+        groups = {index: self._all_splits[found[index]] for index in indices}
+        return {index: (self._present(first), self._present(second)) for index, (first, second) in groups.items()}
 
-    def _named(self, group: Rows) -> list[str]:
-        return list(filter(None, self.engine.graph.names(group[:LONGEST_GROUP])))
+    def _present(self, group: list[str]) -> list[str]:
+        return list(filter(None, self._nodes.without_gone(group)))
 
-    def _current(self, rows: Rows) -> tuple[Values, Tags]:
-        assert self.engine.analysis and self.engine.analysis.ambiguity
+    def _current(self, rows: Rows) -> tuple[Vectors, Tags]:
         tags = np.zeros(len(rows), np.int64)
         for index, split in self._splits(rows).items():
             tags[index] = _split_tag(split)
-        return self.engine.analysis.ambiguity.scores[rows, None], tags
+        return self._scores[self._result_rows[rows], None], tags
 
-    def _moved(self, values: Values, tags: Tags, sent: Values, sent_tags: Tags) -> Flags:
+    def _moved(self, values: Vectors, tags: Tags, sent: Vectors, sent_tags: Tags) -> Flags:
         allowed = AMBIGUITY_THRESHOLD * np.maximum(values[:, 0], AMBIGUITY_FLOOR)
         due: Flags = (np.abs(values - sent)[:, 0] > allowed) | (tags != sent_tags)
         return due
 
     def _writer(self, rows: Rows) -> Writer:
-        assert self.engine.analysis
-        version, splits = self.engine.analysis.version, self._splits(rows)
+        version, splits = self._version, self._splits(rows)
         return lambda node, index, score: AmbiguityRecord(node, score[0], version, splits.get(index))
 
     def _decode(self, value: bytes) -> tuple[Sequence[float], int, int]:
@@ -257,5 +191,5 @@ class AmbiguityFeed(Feed):
         return [record.score], _split_tag(record.split) if record.split else 0, record.version
 
 
-def _split_tag(split: tuple[list[str], list[str]]) -> int:
+def _split_tag(split: Split) -> int:
     return 1 + zlib.crc32(msgspec.json.encode(sorted(split[0] + split[1])))

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from hoped.graph.ids import Rows
-from hoped_solver.growth import grown
+from hoped_solver.arrays import Rows, grown
 
 ABSENT, HELD, DOUBTFUL = 0, 1, 2  # a row is doubtful from being sent until it is acknowledged
 
@@ -29,6 +28,9 @@ class Ledger:
     def hold(self, rows: Rows, values: NDArray[np.float32], tags: NDArray[np.int64]) -> None:
         self._values[rows] = (values.view(np.uint32) + np.uint32(0x8000)) >> 16
         self.tags[rows], self.state[rows] = tags, HELD
+
+    def keep(self, rows: Rows) -> None:
+        self.state, self.tags, self._values = self.state[rows], self.tags[rows], self._values[rows]
 
     def to_arrays(self, rows: int) -> dict[str, np.ndarray]:
         """The values are not copied. Any that change while they are written out are also on the topic past the saved

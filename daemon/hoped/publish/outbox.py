@@ -1,38 +1,48 @@
 """What is to be sent next, and what the output is known to hold."""
 
+import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
 
-from hoped.engine import Engine
-from hoped.graph.ids import Rows
-from hoped.publish.feeds import AmbiguityFeed, EmbeddingFeed, Feed, Parcel, RadeFeed, Values
+from hoped.engine.results import Analysed, Applied, NodeVectors, Refreshed, Result
+from hoped.graph.ids import IdTable
+from hoped.metrics import Metrics
+from hoped.model.records import REFRESHES, REJECTED, REPRESENTATIVES, Message, RefreshRecord
+from hoped.model.sink import SinkPosition
+from hoped.publish.feed import Feed, Parcel
+from hoped.publish.feeds import AmbiguityFeed, EmbeddingFeed, RadeFeed
 from hoped.publish.latency import Arrivals, Latency
 from hoped.publish.ledger import ABSENT
+from hoped.publish.nodes import OutputNodes
+from hoped.publish.recovery import ReadBack, enter_records
+from hoped.publish.saved import OutputState, SavedOutbox
 from hoped.publish.slot_tables import SlotTables
-from hoped.publish.sweep import Mark, Sweep
-from hoped.records import REFRESHES, REJECTED, REPRESENTATIVES, Message, RefreshRecord, RejectedRecord
+from hoped.publish.sweep import Cursor, Sweep
+from hoped.settings import Settings
+from hoped_solver.arrays import Flags, Floats, Rows, inverted
 
 MOST_FRESH = 30_000  # rows; more than that are left to the sweep
-MOST_NOTICES = 10_000  # ingest waits while more rejections than this are unsent
+MOST_NOTICES = 10_000  # ingest waits while more rejections and refresh records than this are unsent
 # Backlog records in one write. A fresh vector may have to wait for that write, so it is small while they keep coming.
 BUSY_SHARE, QUIET_SHARE, QUIET_AFTER = 100, 2000, 2.0
 ROWS_COMPARED = 2048  # under the lock at a time
+MOST_TIMED_BATCHES = 10_000  # that wait in an outage; older ones go unmeasured
 
 
-@dataclass
-class _Milestone:
-    """What follows once the sweep has sent everything that had moved by some moment."""
+class _Announcement(NamedTuple):
+    """A refresh record, which goes out once the sweep has sent every vector that the refresh moved."""
 
-    mark: Mark
+    after: Cursor
     swept_before: int
-    record: RefreshRecord | None
-    arrivals: Arrivals
+    record: RefreshRecord
 
 
 @dataclass
@@ -55,157 +65,234 @@ class Shipment:
 
 
 class Outbox:
-    """The engine's subscriber. The engine's lock guards it, and only one thread packs and settles."""
+    """The engine's listener. It keeps what it is told under a lock of its own, and never calls the engine.
 
-    def __init__(self, engine: Engine, wake: Callable[[], None]) -> None:
-        self._engine, self._wake = engine, wake
-        self.latency = Latency(engine.metrics)
-        self.tables = SlotTables(engine)
-        self.embeddings, self._rade = EmbeddingFeed(engine), RadeFeed(engine, self.tables)
-        self.feeds: tuple[Feed, ...] = self.embeddings, self._rade, AmbiguityFeed(engine)
-        self.notices: deque[Message] = deque()  # rejections and refresh records, until acknowledged
-        self._sweeps: dict[Feed, Sweep] = {feed: Sweep() for feed in self.feeds}
+    Only one thread packs and settles.
+    """
+
+    def __init__(self, settings: Settings, metrics: Metrics, wake: Callable[[], None]) -> None:
+        self._metrics, self._wake = metrics, wake
+        self._analyses = settings.rade or settings.ambiguity
+        self._lock = threading.Lock()
+        self.latency = Latency(metrics)
+        self.position: SinkPosition | None = None  # of all that the ledgers count as acknowledged
+        self._nodes = nodes = OutputNodes()
+        self._tables = SlotTables(nodes)
+        self._embeddings = EmbeddingFeed(nodes, settings)
+        self._rade, self._ambiguity = RadeFeed(nodes, settings, self._tables), AmbiguityFeed(nodes, settings)
+        self._feeds: tuple[Feed, ...] = self._embeddings, self._rade, self._ambiguity
+        self._sweeps: dict[Feed, Sweep] = {feed: Sweep() for feed in self._feeds}
+        self._notices: deque[Message] = deque()  # rejections and refresh records, until acknowledged
+        self._announcements: deque[_Announcement] = deque()
         self._fresh: list[Rows] = []
         self._fresh_count = 0
         self._fresh_at = -np.inf
         self._fresh_arrivals: Arrivals = []
-        self._unrefreshed_arrivals: deque[tuple[int, NDArray[np.float64]]] = deque(maxlen=1000)
-        self._milestones: deque[_Milestone] = deque(maxlen=1000)
-        self._swept = 0
-        self._tables_due = False
-        self._in_flight = 0
+        self._unrefreshed_arrivals: deque[tuple[int, Floats]] = deque(maxlen=MOST_TIMED_BATCHES)
+        self._unswept_arrivals: deque[tuple[Cursor, Floats]] = deque(maxlen=MOST_TIMED_BATCHES)
+        self._version = self._swept = self._in_flight = 0
+        self._tables_due = self._untidy = False
 
     @property
     def backlog(self) -> int:
         """An upper bound, and 0 only once the output has caught up."""
-        rows = self._engine.graph.rows
-        sweeping = sum(sweep.remaining(rows) for sweep in self._sweeps.values())
-        return (
-            sweeping
-            + self._fresh_count
-            + len(self.notices)
-            + len(self._milestones)
-            + self._tables_due
-            + self._in_flight
-        )
+        sweeping = sum(sweep.remaining(len(self._nodes)) for sweep in self._sweeps.values())
+        return sweeping + self._fresh_count + self.unsent_notices + self._tables_due + self._in_flight
+
+    @property
+    def unsent_notices(self) -> int:
+        return len(self._announcements) + len(self._notices)
 
     @property
     def congested(self) -> bool:
-        return len(self.notices) > MOST_NOTICES
+        # Restored announcements wait for a refresh, and that for the input, so they must not hold the input back.
+        resting = self._sweeps[self._embeddings].done
+        return (len(self._notices) if resting else self.unsent_notices) > MOST_NOTICES
 
-    def changed(self, rows: Rows) -> None:
-        self._fresh.append(rows)
-        self._fresh_count += len(rows)
-        self._fresh_at = time.monotonic()
-        if self._fresh_count > MOST_FRESH:
-            self._sweep_embeddings(None, self._take_fresh()[1])
+    def receive(self, result: Result) -> None:
+        with self._lock:
+            match result:
+                case Applied():
+                    self._take_changes(result)
+                case Refreshed():
+                    self._take_refresh(result)
+                case Analysed():
+                    self._take_analysis(result)
         self._wake()
-
-    def refreshed(self, record: RefreshRecord | None, events: int) -> None:
-        arrivals = []
-        while self._unrefreshed_arrivals and self._unrefreshed_arrivals[0][0] <= events:
-            arrivals.append(self._unrefreshed_arrivals.popleft()[1])
-        self._sweep_embeddings(record, arrivals)
-        if not self._engine.analyses:
-            self.analysed()
-        self._wake()
-
-    def analysed(self) -> None:
-        for feed in self.feeds[1:]:
-            if feed.ledger.width or feed.ledger.state.any():
-                self._sweeps[feed].request()
-        self._tables_due = True
-        self._wake()
-
-    def coordinates(self) -> tuple[Values, Values]:
-        with self._engine.lock:
-            self.embeddings.ledger.reserve(self._engine.graph.rows)
-            return self.embeddings.coordinates()
-
-    def arrived(self, times: NDArray[np.float64], folded: bool) -> None:
-        """Time the events that were just applied, from `times` until their vectors are acknowledged."""
-        if not folded:
-            self._unrefreshed_arrivals.append((self._engine.state.events, times))
-        elif self._fresh:
-            self._fresh_arrivals.append(times)
-
-    def reject(self, rejections: Sequence[RejectedRecord]) -> None:
-        self.notices.extend(Message(REJECTED, None, msgspec.json.encode(record)) for record in rejections)
-        self._wake()
-
-    def still_published(self) -> NDArray[np.bool_]:
-        """For each row, whether any topic may hold a record of it."""
-        rows = self._engine.graph.rows
-        held = np.zeros(rows, np.bool_)
-        for feed in self.feeds:
-            feed.ledger.reserve(rows)
-            held |= feed.ledger.state[:rows] != ABSENT
-        return held
-
-    def unsent_refreshes(self) -> list[RefreshRecord]:
-        return [milestone.record for milestone in self._milestones if milestone.record]
-
-    def send_after_first_sweep(self, record: RefreshRecord) -> None:
-        """Queue the record of a refresh whose vectors an earlier run had not finished sending."""
-        self._milestones.append(_Milestone((1, 0), 0, record, []))
 
     def pack(self) -> Shipment:
         """The next write: fresh vectors first, and then a share of the backlog. Empty only if nothing is due."""
-        lock, shipment = self._engine.lock, Shipment()
-        with lock:
-            self._pass_milestones()
+        shipment = Shipment()
+        with self._lock:
+            self._announce()
         room = QUIET_SHARE if time.monotonic() > self._fresh_at + QUIET_AFTER else BUSY_SHARE
         backlog: list[tuple[Feed, Rows]] = []
         for feed, sweep in self._sweeps.items():
             due = []
             while room and not sweep.done:
-                with lock:
+                with self._lock:
                     due.append(self._advance(feed, sweep, room))
                 room -= len(due[-1])
                 if self._fresh:
                     room = 0
             if due:
                 backlog.append((feed, np.unique(np.concatenate(due))))
-        with lock:
+        with self._lock:
             self._fill(shipment, backlog)
             if not len(shipment):
-                self._pass_milestones()
+                self._announce()
                 self._fill(shipment, [])
+                self._shrink_if_idle()
         return shipment
 
-    def settle(self, shipment: Shipment) -> None:
-        """Note that the sink has acknowledged `shipment`."""
-        published = self._engine.metrics.published
-        for parcel in shipment.parcels:
-            parcel.settle()
-            published.labels(parcel.feed.topic).inc(len(parcel))
-        for message in shipment.tables:
-            self.tables.enter(message.key or "", message.value)
-        published.labels(REPRESENTATIVES).inc(len(shipment.tables))
-        for _ in shipment.notices:
-            published.labels(self.notices.popleft().topic).inc()
+    def settle(self, shipment: Shipment, position: SinkPosition | None) -> None:
+        """Note that the sink has acknowledged `shipment`, and now stands at `position`."""
+        published = self._metrics.published
         self.latency.observe(shipment.arrivals)
-        self._in_flight = 0
+        with self._lock:
+            for parcel in shipment.parcels:
+                parcel.settle()
+                published.labels(parcel.feed.topic).inc(len(parcel))
+            for message in shipment.tables:
+                self._tables.enter(message.key or "", message.value)
+            published.labels(REPRESENTATIVES).inc(len(shipment.tables))
+            for _ in shipment.notices:
+                published.labels(self._notices.popleft().topic).inc()
+            self.position, self._in_flight = position, 0
+            self._shrink_if_idle()
+
+    def saved(self) -> SavedOutbox | None:
+        """None without an output."""
+        with self._lock:
+            if self.position is None:
+                return None
+            notices = [(notice.topic, msgspec.Raw(notice.value or b"")) for notice in self._notices]
+            refreshes = [announcement.record for announcement in self._announcements]
+            offsets, text = self._nodes.ids.packed(np.arange(len(self._nodes)), only=self._published())
+            arrays: dict[str, np.ndarray] = {"id_offsets": offsets, "id_text": text}
+            for feed in self._feeds:
+                arrays |= {f"{feed.topic}/{name}": a for name, a in feed.ledger.to_arrays(len(self._nodes)).items()}
+            return SavedOutbox(
+                OutputState(dict(self.position), dict(self._tables.published), notices, refreshes), arrays
+            )
+
+    def restore_ledgers(self, saved: SavedOutbox) -> None:
+        """Only for an output that still holds what it held at the checkpoint."""
+        with self._lock:
+            self._tables.published = dict(saved.state.tables)
+            self._nodes.replace(IdTable.of(saved.arrays["id_offsets"], saved.arrays["id_text"]))
+            for feed in self._feeds:
+                feed.ledger.load({name: saved.arrays[f"{feed.topic}/{name}"] for name in ("state", "tags", "values")})
+            self._nodes.in_graph &= self._published()
+            self._untidy = True
+            self._shrink_if_idle()
+
+    def restore_unsent(self, saved: OutputState, announced: int) -> None:
+        """Queue what was waiting, but for the refresh records up to version `announced`."""
+        with self._lock:
+            for topic, value in saved.notices:
+                if topic != REFRESHES or msgspec.json.decode(value, type=RefreshRecord).version > announced:
+                    self._notices.append(Message(topic, None, bytes(value)))
+            after_first_sweep = (self._sweeps[self._embeddings].at[0] + 1, 0)
+            unsent = (record for record in saved.refreshes if record.version > announced)
+            self._announcements.extend(_Announcement(after_first_sweep, 0, record) for record in unsent)
+
+    def read_back(self, batches: Iterable[list[Message]], found: ReadBack) -> ReadBack:
+        """Enter the output's own records in the ledgers, and add them to what was `found` before."""
+        for messages in batches:
+            with self._lock:
+                found = enter_records(messages, self._feeds, self._tables, found)
+        versions = (feed.top_version for feed in self._feeds)
+        return found.with_ledgers(max(versions), self._embeddings.top_epoch, *self._tables.newest_published())
+
+    def published_ids(self) -> pa.LargeStringArray:
+        """The nodes of which readers may hold a record."""
+        with self._lock:
+            return self._nodes.ids.texts(np.flatnonzero(self._published()))
+
+    def anchors(self, epoch: int) -> NodeVectors:
+        with self._lock:
+            return self._embeddings.anchors(epoch)
+
+    def _take_changes(self, applied: Applied) -> None:
+        changed = [self._embeddings.take_folded(applied.folded)] if applied.folded else []
+        if applied.gone is not None:
+            gone = self._nodes.ids.find(applied.gone)
+            changed.append(self._drop(gone[gone >= 0]))
+        if changed:
+            self._fresh += changed
+            self._fresh_count += sum(map(len, changed))
+            self._fresh_at = time.monotonic()
+        if applied.arrivals is not None and applied.awaits_refresh_of:
+            self._unrefreshed_arrivals.append((applied.awaits_refresh_of, applied.arrivals))
+        elif applied.arrivals is not None and self._fresh:
+            self._fresh_arrivals.append(applied.arrivals)
+        if self._fresh_count > MOST_FRESH:
+            self._sweep_embeddings(self._take_fresh()[1])
+        self._notices.extend(Message(REJECTED, None, msgspec.json.encode(record)) for record in applied.rejections)
+
+    def _take_refresh(self, refreshed: Refreshed) -> None:
+        rows = self._nodes.rows_for(refreshed.roster)
+        in_roster = inverted(rows, len(self._nodes)) >= 0
+        self._drop(np.flatnonzero(self._nodes.in_graph[: len(in_roster)] & ~in_roster))
+        self._nodes.in_graph[: len(in_roster)] = in_roster
+        self._forget_unpublished()
+        self._version, self._untidy = refreshed.version, True
+        if refreshed.vectors:
+            self._embeddings.take_refresh(refreshed.vectors, rows, refreshed.version, refreshed.epoch)
+        arrivals = []
+        while self._unrefreshed_arrivals and self._unrefreshed_arrivals[0][0] <= refreshed.events:
+            arrivals.append(self._unrefreshed_arrivals.popleft()[1])
+        after = self._sweep_embeddings(arrivals)
+        if refreshed.record:
+            self._announcements.append(_Announcement(after, self._swept, refreshed.record))
+        if not (refreshed.vectors and self._analyses):
+            self._sweep_analysis()
+
+    def _take_analysis(self, analysed: Analysed) -> None:
+        rows = self._nodes.rows_for(analysed.roster)[: len(analysed.rows)]
+        known = np.flatnonzero((rows >= 0) & (analysed.rows >= 0))
+        for feed in (self._rade, self._ambiguity):
+            feed.take_analysis(analysed, rows[known], analysed.rows[known])
+        self._sweep_analysis()
+
+    def _drop(self, rows: Rows) -> Rows:
+        self._nodes.in_graph[rows] = False
+        for feed in self._feeds:
+            feed.drop(rows)
+        return rows
+
+    def _sweep_embeddings(self, arrivals: Arrivals) -> Cursor:
+        after = self._sweeps[self._embeddings].request()
+        self._unswept_arrivals.extend((after, times) for times in arrivals)
+        return after
+
+    def _sweep_analysis(self) -> None:
+        for feed in self._feeds[1:]:
+            if feed.ledger.width or feed.ledger.state.any():
+                self._sweeps[feed].request()
+        self._tables_due = self._untidy = True
 
     def _advance(self, feed: Feed, sweep: Sweep, room: int) -> Rows:
-        rows = sweep.ahead(self._engine.graph.rows, ROWS_COMPARED)
+        rows = sweep.ahead(len(self._nodes), ROWS_COMPARED)
         due = feed.due(rows)
         visited = len(rows) if len(due) <= room else int(due[room] - rows[0])
         self._in_flight += 1  # so that the backlog never reads 0 between here and the write
-        sweep.advance(visited, self._engine.graph.rows)
-        if feed is self.embeddings:
+        sweep.advance(visited, len(self._nodes))
+        if feed is self._embeddings:
             self._swept += len(due[:room])
         elif feed is self._rade and sweep.done:
             self._tables_due = True
         return due[:room]
 
     def _fill(self, shipment: Shipment, backlog: list[tuple[Feed, Rows]]) -> None:
+        self._in_flight += 1
         fresh, shipment.arrivals = self._take_fresh()
         packed = []
         if len(fresh):
-            packed += [feed.pack(fresh, only_tombstones=feed is not self.embeddings) for feed in self.feeds]
+            packed += [feed.pack(fresh, only_tombstones=feed is not self._embeddings) for feed in self._feeds]
         packed += [
-            feed.pack(rows[~np.isin(rows, fresh)] if feed is self.embeddings else rows) for feed, rows in backlog
+            feed.pack(rows[~np.isin(rows, fresh)] if feed is self._embeddings else rows) for feed, rows in backlog
         ]
         shipment.parcels = [parcel for parcel in packed if parcel]
         if self._tables_due:
@@ -213,9 +300,9 @@ class Outbox:
             resting = self._sweeps[self._rade].done and all(
                 parcel.feed is not self._rade for parcel in shipment.parcels
             )
-            shipment.tables = self.tables.due(self._rade.tables_in_use() if resting else None)
+            shipment.tables = self._tables.due(self._rade.tables_in_use() if resting else None, self._version)
             self._tables_due = self._sweeps[self._rade].done and not resting
-        shipment.notices = [self.notices[index] for index in range(min(len(self.notices), QUIET_SHARE))]
+        shipment.notices = list(islice(self._notices, QUIET_SHARE))
         self._in_flight = len(shipment)
 
     def _take_fresh(self) -> tuple[Rows, Arrivals]:
@@ -224,17 +311,48 @@ class Outbox:
         self._fresh, self._fresh_count, self._fresh_arrivals = [], 0, []
         return rows, arrivals
 
-    def _sweep_embeddings(self, record: RefreshRecord | None, arrivals: Arrivals) -> None:
-        mark = self._sweeps[self.embeddings].request()
-        self._milestones.append(_Milestone(mark, self._swept, record, arrivals))
-
-    def _pass_milestones(self) -> None:
+    def _announce(self) -> None:
         """Called only when all that the sweep has found is acknowledged."""
-        while self._milestones and self._sweeps[self.embeddings].at >= self._milestones[0].mark:
-            milestone = self._milestones[0]
-            self.latency.observe(milestone.arrivals)
-            if record := milestone.record:
-                record.moved = self._swept - milestone.swept_before
-                self._engine.metrics.moved.set(min(1, record.moved / max(record.nodes, 1)))
-                self.notices.append(Message(REFRESHES, None, msgspec.json.encode(record)))
-            self._milestones.popleft()
+        reached, arrivals = self._sweeps[self._embeddings].at, []
+        while self._unswept_arrivals and self._unswept_arrivals[0][0] <= reached:
+            arrivals.append(self._unswept_arrivals.popleft()[1])
+        self.latency.observe(arrivals)
+        while self._announcements and self._announcements[0].after <= reached:
+            _, swept_before, record = self._announcements[0]
+            record = msgspec.structs.replace(record, moved=self._swept - swept_before)
+            self._metrics.moved.set(min(1, record.moved / max(record.nodes, 1)))
+            self._notices.append(Message(REFRESHES, None, msgspec.json.encode(record)))
+            self._announcements.popleft()
+
+    def _published(self) -> Flags:
+        """For each row, whether any topic may hold a record of it."""
+        published = np.zeros(len(self._nodes), np.bool_)
+        for feed in self._feeds:
+            feed.ledger.reserve(len(published))
+            published |= feed.ledger.state[: len(published)] != ABSENT
+        return published
+
+    def _forget_unpublished(self) -> None:
+        ids = self._nodes.ids
+        if len(unneeded := np.flatnonzero(ids.named & ~self._nodes.in_graph[: len(ids)] & ~self._published())):
+            ids.forget(unneeded)
+        ids.reuse(np.flatnonzero(~ids.named))
+
+    def _shrink_if_idle(self) -> None:
+        """Give back the rows of nodes that are gone. No sweep or write may be under way, since they hold rows."""
+        if self._in_flight or not (self._untidy and all(sweep.done for sweep in self._sweeps.values())):
+            return
+        self._untidy = False
+        self._forget_unpublished()
+        nodes, before = self._nodes, len(self._nodes)
+        if before <= len(kept := np.flatnonzero(nodes.ids.named)) * 4 // 3 + 1000:
+            return
+        in_graph = nodes.in_graph[kept]
+        nodes.replace(IdTable.of(*nodes.ids.packed(kept)))
+        nodes.in_graph = in_graph
+        if self._fresh:
+            fresh = inverted(kept, before)[np.concatenate(self._fresh)]
+            self._fresh = [fresh[fresh >= 0]]
+        for feed, sweep in self._sweeps.items():
+            feed.keep(kept)
+            sweep.rewind()

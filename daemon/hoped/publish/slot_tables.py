@@ -1,11 +1,11 @@
 """The slot tables on `PREFIX.representatives`: the newest, and each older one that a published vector still uses."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import msgspec
 
-from hoped.engine import Engine
-from hoped.records import REPRESENTATIVES, Message, RepresentativesRecord
+from hoped.model.records import REPRESENTATIVES, Message, RepresentativesRecord
+from hoped.publish.nodes import OutputNodes
 
 Table = list[str | None]
 
@@ -13,30 +13,34 @@ MOST_TABLES = 64  # a vector under an older table is sent again
 
 
 class SlotTables:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, nodes: OutputNodes) -> None:
+        self._nodes = nodes
         self.published: dict[int, Table | None] = {}  # None where the topic's record is in doubt
+        self.newest = 0
+        self._representatives: Table | None = None  # of the newest; None before this run's first RaDE result
+
+    def take_newest(self, number: int, representatives: Sequence[str | None]) -> None:
+        self.newest, self._representatives = number, list(representatives)
 
     def changed_since(self, number: int) -> list[int] | None:
         """The slots whose representative differs from table `number`, or None if that table is of no more use."""
-        state, old = self._engine.state, self.published.get(number)
-        if old is None or len(old) != len(state.representatives) or number <= state.slot_table - MOST_TABLES:
+        new, old = self._representatives or [], self.published.get(number)
+        if old is None or len(old) != len(new) or number <= self.newest - MOST_TABLES:
             return None
-        return [slot for slot, node in enumerate(state.representatives) if node != old[slot]]
+        return [slot for slot, node in enumerate(new) if node != old[slot]]
 
-    def due(self, in_use: Collection[int] | None) -> list[Message]:
+    def due(self, in_use: Collection[int] | None, version: int) -> list[Message]:
         """Bring the topic up to date. Unused tables go only once `in_use` is known."""
-        state, graph = self._engine.state, self._engine.graph
         wanted = {number: table for number, table in self.published.items() if in_use is None or number in in_use}
-        if self._engine.settings.rade and self._engine.analysis:
-            wanted[state.slot_table] = state.representatives
+        if self._representatives is not None:
+            wanted[self.newest] = self._representatives
         messages = []
         for number, table in wanted.items():
             if table is not None:
                 # An erased node must leave the old tables too.
-                table = wanted[number] = graph.names(graph.find([node or "" for node in table]))
+                table = wanted[number] = self._nodes.without_gone(table)
                 if table != self.published.get(number):
-                    record = RepresentativesRecord(number, table, state.version)
+                    record = RepresentativesRecord(number, table, version)
                     messages.append(Message(REPRESENTATIVES, str(number), msgspec.json.encode(record)))
         messages += [Message(REPRESENTATIVES, str(number), None) for number in self.published.keys() - wanted.keys()]
         return messages
@@ -53,10 +57,8 @@ class SlotTables:
         except ValueError:
             self.published[int(key)] = None
 
-    def continue_from_topic(self) -> None:
-        """Take over the topic's newest table, if the engine's own is older."""
-        state, newest = self._engine.state, max(self.published, default=0)
-        if newest > state.slot_table:
-            known = [table for _, table in sorted(self.published.items()) if table is not None]
-            state.representatives = known[-1] if known else []
-            state.slot_table = newest + (self.published[newest] is None)
+    def newest_published(self) -> tuple[int, tuple[str | None, ...]]:
+        """The table to go on from. One that is in doubt passes its number over."""
+        newest = max(self.published, default=0)
+        known = [table for _, table in sorted(self.published.items()) if table is not None]
+        return newest + (newest > 0 and self.published[newest] is None), tuple(known[-1] if known else ())

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Mark = tuple[int, int]  # lap and row
+Cursor = tuple[int, int]  # lap and row
 
 
 class Sweep:
@@ -11,17 +11,21 @@ class Sweep:
     A new request never sets the cursor back, so no row starves."""
 
     def __init__(self) -> None:
-        self.at: Mark = (0, 0)
-        self._goal: Mark = (0, 0)
+        self.at: Cursor = (0, 0)
+        self._goal: Cursor = (0, 0)
 
     @property
     def done(self) -> bool:
         return self.at >= self._goal
 
-    def request(self) -> Mark:
-        """Ask for one full round from here. Every row has been visited once `at` reaches the mark returned."""
+    def request(self) -> Cursor:
+        """Ask for one full round from here. Every row has been visited once `at` reaches the cursor returned."""
         self._goal = (self.at[0] + 1, self.at[1])
         return self._goal
+
+    def rewind(self) -> None:
+        """Go to the start of the next lap. Only for a sweep that is done, when the rows are renumbered."""
+        self.at = self._goal = (self.at[0] + 1, 0)
 
     def remaining(self, rows: int) -> int:
         (lap, row), (last_lap, last_row) = self.at, self._goal

@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from hoped.engine import Engine
 from hoped.errors import HopedError
-from hoped.ingest.files import read_edges
-from hoped.ingest.source import Delivery, Source
+from hoped.files.reading import read_edges
+from hoped.metrics import Metrics
+from hoped.model.records import BACKFILL, RejectedRecord
+from hoped.model.source import Delivery, Source
 from hoped.publish.outbox import Outbox
-from hoped.refresh.state import BACKFILL
 from hoped.service.memory import MemoryGuard
 from hoped.service.worker import Worker
 
@@ -27,15 +28,14 @@ _LOG_REJECTIONS_EVERY = 5.0
 
 
 class Intake:
-    def __init__(self, engine: Engine, source: Source, outbox: Outbox, worker: Worker) -> None:
+    def __init__(self, engine: Engine, source: Source, outbox: Outbox, metrics: Metrics, worker: Worker) -> None:
+        self._metrics = metrics
         self._engine, self._source, self._outbox, self._worker = engine, source, outbox, worker
         self.memory = MemoryGuard(engine.settings)
-        self.caught_up = False
         self.lag = 0
         self.objection: str | None = None  # why input is paused
         self._polled_at = time.monotonic()
-        known = engine.graph.clock.partitions if engine.graph.clock else {}
-        self._heard_at = {part: self._polled_at for part in known if part != _BACKFILL_PARTITION}
+        self._heard_at = {part: self._polled_at for part in engine.timed_partitions if part != _BACKFILL_PARTITION}
         self._tidied_at = self._logged_at = 0.0
 
     def active_partitions(self) -> list[int]:
@@ -56,45 +56,47 @@ class Intake:
         log.info("loading %s", path)
         for batch in read_edges(path, self._engine.settings):
             self._worker.beat()
-            if objection := self.memory.objection(self._engine.graph):
+            if objection := self.memory.objection(self._engine.size):
                 raise HopedError(f"{path}: {objection}")
             batch.partition[:] = _BACKFILL_PARTITION
             self._engine.apply(batch, waiting=len(batch))
             self._engine.tidy()
-        state.inputs += (BACKFILL,)
+        self._engine.add_input(BACKFILL)
         pa.default_memory_pool().release_unused()
 
-    def step(self) -> None:
-        """Poll once, unless there is no room for the events or their rejections."""
-        objection = self.memory.objection(self._engine.graph)
+    def step(self, waits_for_outbox: bool = True) -> bool:
+        """Poll once, unless there is no room for the events or their rejections. Returns whether it is caught up."""
+        objection = self.memory.objection(self._engine.size)
         if objection and not self.objection:
             log.error("%s", objection)
-        self.objection = objection
-        if objection or self._outbox.congested:
+        self.objection, caught_up = objection, False
+        if objection or (waits_for_outbox and self._outbox.congested):
             self._worker.pause(_POLL)
         else:
             polled_at = time.time()
-            self._accept(self._worker.insist(lambda: self._source.poll(_POLL)), polled_at)
+            self._accept(delivery := self._worker.retry(lambda: self._source.poll(_POLL)), polled_at)
+            caught_up = delivery.caught_up
         if time.monotonic() > self._tidied_at + _TIDY_EVERY:
+            if objection:  # during a start no refresh runs, which would expire what is due
+                self._engine.expire(self.active_partitions())
             self._engine.tidy(self.active_partitions())
             self._tidied_at = time.monotonic()
+        return caught_up
 
     def _accept(self, delivery: Delivery, polled_at: float) -> None:
         engine, events = self._engine, delivery.events
         arrivals = self._outbox.latency.arrivals(events.record_time, polled_at, drained=not delivery.lag)
-        with engine.lock:
-            self._worker.beat()
-            if engine.graph.clock:
-                self._note_activity(delivery)
-            if len(events):
-                self._outbox.arrived(arrivals, folded=engine.apply(events, delivery.lag))
-            if delivery.rejections:
-                self._reject(delivery)
-            engine.state.position = dict(delivery.position)
-            if (topic_id := delivery.position.get("topic_id")) and topic_id not in engine.state.inputs:
-                engine.state.inputs += (topic_id,)
+        self._worker.beat()
+        if engine.settings.needs_time:
+            self._note_activity(delivery)
+        if topic_id := delivery.position.get("topic_id"):
+            engine.add_input(topic_id)
+        engine.apply(
+            events, delivery.lag, position=delivery.position, rejections=delivery.rejections, arrivals=arrivals
+        )
+        if delivery.rejections:
+            self._report(delivery.rejections)
         self.lag = delivery.lag
-        self.caught_up |= delivery.caught_up
 
     def _note_activity(self, delivery: Delivery) -> None:
         now = time.monotonic()
@@ -103,11 +105,9 @@ class Intake:
         self._polled_at = now
         self._heard_at |= dict.fromkeys([*np.unique(delivery.events.partition).tolist(), *delivery.behind], now)
 
-    def _reject(self, delivery: Delivery) -> None:
-        count, first = len(delivery.rejections), delivery.rejections[0]
-        self._engine.state.rejected += count
-        self._engine.metrics.rejected.inc(count)
-        self._outbox.reject(delivery.rejections)
+    def _report(self, rejections: list[RejectedRecord]) -> None:
+        self._metrics.rejected.inc(len(rejections))
+        first = rejections[0]
         if time.monotonic() > self._logged_at + _LOG_REJECTIONS_EVERY:
             self._logged_at = time.monotonic()
             place, total = msgspec.json.encode(first.position).decode(), self._engine.state.rejected

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from hoped.graph import Graph
+from hoped.engine.engine import GraphSize
 from hoped.settings import Settings
 
 _CGROUP_LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -42,10 +42,10 @@ class MemoryGuard:
             self._measured_at, self._resident = now, self._process.memory_info().rss
         return self._resident
 
-    def needed(self, graph: Graph) -> float:
+    def needed(self, graph: GraphSize) -> float:
         return max(self.resident, peak_bytes(graph.rows, graph.edges, self._settings))
 
-    def objection(self, graph: Graph) -> str | None:
+    def objection(self, graph: GraphSize) -> str | None:
         """Why no more input should be taken now."""
         needed = self.needed(graph)
         if needed < _SAFE_SHARE * self.limit:

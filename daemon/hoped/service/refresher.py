@@ -6,10 +6,12 @@ from collections.abc import Callable
 
 from hoped.engine import Engine
 from hoped.errors import HopedError
+from hoped.metrics import Metrics
+from hoped.model.retry import StoppedError
 from hoped.service.intake import Intake
 from hoped.service.memory import return_freed_memory
 from hoped.service.saver import Saver
-from hoped.service.worker import StoppedError, Worker
+from hoped.service.worker import Worker
 from hoped_solver import ClusterError, InputError
 
 log = logging.getLogger(__name__)
@@ -20,8 +22,10 @@ _SHORTEST_REST = 1.0
 class Refresher:
     """A failure keeps the last good result, is reported in `failed`, and is tried again at the next tick."""
 
-    def __init__(self, engine: Engine, intake: Intake, saver: Saver, on_crash: Callable[[BaseException], None]) -> None:
-        self._engine, self._intake, self._saver = engine, intake, saver
+    def __init__(
+        self, engine: Engine, intake: Intake, saver: Saver, metrics: Metrics, on_crash: Callable[[BaseException], None]
+    ) -> None:
+        self._engine, self._intake, self._saver, self._metrics = engine, intake, saver, metrics
         self.worker = Worker("refreshing", self._refresh, on_crash, background=True)
         self.analyst = Worker("analysing", lambda: self._attempt("analysis", engine.analyse), on_crash, background=True)
         self.failed: dict[str, str] = {}  # by stage; the texts hold no node ids
@@ -37,9 +41,8 @@ class Refresher:
         started, engine = time.monotonic(), self._engine
         version = engine.state.version
         engine.expire(self._intake.active_partitions())
-        if engine.state.stale:
-            self._saver.folder.begin_version(version + 1)
-        self._attempt("refresh", lambda: engine.refresh(lambda _step, _residual: self.worker.beat()))
+        announce = self._saver.folder.begin_version
+        self._attempt("refresh", lambda: engine.refresh(lambda _step, _residual: self.worker.beat(), announce))
         if engine.state.version != version and (record := engine.state.last_refresh):
             self._rested_at = time.monotonic() + max(_SHORTEST_REST, time.monotonic() - started)
             log.log(
@@ -62,7 +65,7 @@ class Refresher:
             log.error("the %s failed, and the last good one is kept: %s", stage, error, exc_info=not expected)
             reason = str(error) if isinstance(error, (InputError, ClusterError)) else "the log says why"
             self.failed[stage] = f"the last {stage} failed: {reason}"
-            self._engine.metrics.refresh_failures.inc()
+            self._metrics.refresh_failures.inc()
         else:
             self.failed.pop(stage, None)
         return_freed_memory()

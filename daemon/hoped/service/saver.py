@@ -1,29 +1,42 @@
 """The thread that writes checkpoints."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 
 from hoped.checkpoint.content import Checkpoint
 from hoped.checkpoint.folder import StateFolder
 from hoped.engine import Engine
-from hoped.graph.edges import COLUMNS
-from hoped.service.publisher import Publisher
+from hoped.engine.state import EngineState
+from hoped.metrics import Metrics
+from hoped.publish.outbox import Outbox
 from hoped.service.worker import Worker
 
 log = logging.getLogger(__name__)
 
 _LONGEST_WAIT = 60.0
+_identity = attrgetter("epoch", "graph_id", "inputs")
 
 
 class Saver:
+    """`on_disk` is the state of the checkpoint that the engine was restored from."""
+
     def __init__(
-        self, folder: StateFolder, engine: Engine, publisher: Publisher, on_crash: Callable[[BaseException], None]
+        self,
+        folder: StateFolder,
+        engine: Engine,
+        outbox: Outbox,
+        on_disk: EngineState | None,
+        metrics: Metrics,
+        on_crash: Callable[[BaseException], None],
     ) -> None:
-        self.folder, self._engine, self._publisher = folder, engine, publisher
+        self.folder, self._engine, self._outbox, self._on_disk, self._metrics = folder, engine, outbox, on_disk, metrics
         self.worker = Worker("checkpointing", self._tick, on_crash)
         self.problem: str | None = None
         self.gives_way_to: Sequence[Worker] = ()
+        self._saving = threading.Lock()
         self._saved: object = None
         self._saved_before: object = None
         self._unsaved_since: float | None = None
@@ -35,19 +48,32 @@ class Saver:
             self._unsaved_since = time.monotonic()
         return time.monotonic() - since if (since := self._unsaved_since) else 0.0
 
-    def count_as_saved(self) -> None:
-        self._saved = self._fingerprint()
+    def save_identity(self, beat: Callable[[], None]) -> None:
+        """At a start: a new epoch, graph id or backfill is on disk before its first vector goes out."""
+        state, on_disk = self._engine.state, self._on_disk
+        if on_disk is None or _identity(on_disk) != _identity(state):
+            self.save(beat, again=True)
+        elif state == on_disk and not state.stale:
+            self._saved = self._fingerprint()
 
-    def save(self, beat: Callable[[], None] = lambda: None, again: bool = False) -> None:
-        """Write a checkpoint if anything has changed, or `again`. A failure leaves the last one, and sets `problem`."""
-        started, metrics = time.monotonic(), self._engine.metrics
-        with self._engine.lock:
-            if self._fingerprint() == self._saved and not again:
-                return
-        blanks = self._engine.graph.store.blanks(*COLUMNS)
-        with self._engine.lock:
+    def save(self, beat: Callable[[], None] = lambda: None, again: bool = False, timeout: float = -1) -> None:
+        """Write a checkpoint if anything has changed, or `again`. A failure leaves the last one, and sets `problem`.
+
+        Raises `TimeoutError` if another thread is still in the way after `timeout` seconds.
+        """
+        if not self._saving.acquire(timeout=timeout):
+            raise TimeoutError
+        try:
+            if again or self._fingerprint() != self._saved:
+                self._write(beat, timeout)
+        finally:
+            self._saving.release()
+
+    def _write(self, beat: Callable[[], None], timeout: float) -> None:
+        started, metrics = time.monotonic(), self._metrics
+        with self._engine.frozen(timeout) as engine:
             fingerprint = self._fingerprint()
-            checkpoint = Checkpoint.capture(self._engine, self._publisher.outbox, self._publisher.position, blanks)
+            checkpoint = Checkpoint(time.time(), engine, self._outbox.saved())
         try:
             metrics.checkpoint_size.set(self.folder.save(checkpoint, beat))
         except OSError as error:
@@ -56,7 +82,7 @@ class Saver:
             metrics.checkpoint_failures.inc()
         else:
             self._saved_before, self._saved = self._saved, fingerprint
-            self._unsaved_since = self.problem = None
+            self._on_disk, self._unsaved_since, self.problem = engine.state, None, None
             metrics.checkpoint_duration.set(time.monotonic() - started)
 
     def _tick(self) -> None:
@@ -68,5 +94,5 @@ class Saver:
         self.save(self.worker.beat, again=self._engine.state.has_erased and self._saved_before != self._saved)
 
     def _fingerprint(self) -> object:
-        state, forgotten = self._engine.state, self._engine.graph.forgotten
-        return state.revision, state.version, state.slot_table, state.position, forgotten, self._publisher.position
+        state, forgotten = self._engine.state, self._engine.ids_forgotten
+        return state.revision, state.version, state.slot_table, state.position, forgotten, self._outbox.position

@@ -1,83 +1,113 @@
-"""The daemon as the HTTP API sees it."""
+"""The daemon as the HTTP API sees it. Its probes, status and metrics never wait for the engine's lock."""
 
-from collections.abc import Sequence
-from itertools import chain
+import time
 
-import numpy as np
-from numpy.typing import NDArray
+from prometheus_client import generate_latest
 
-from hoped.graph.kernels import OUT
-from hoped.refresh.analysis import Analysis
-from hoped.serve.view import BATCH, Rows
-from hoped.service.health import Health
-from hoped.vectors import VectorTable
+from hoped.engine.reader import Reader
+from hoped.model.status import Status
+from hoped.service.daemon import Daemon
+
+# RaDE and ambiguity report no progress while they run.
+_ANALYSIS_PATIENCE = 10
 
 
-class DaemonView(Health):
-    def vectors(self) -> VectorTable:
-        return self._engine.table
+class DaemonView:
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
+        self._engine = daemon.engine
 
-    def row(self, node: str) -> int | None:
-        row = int(self.rows([node])[0])
-        return row if row >= 0 else None
+    def current(self) -> Reader:
+        return self._engine.reader()
 
-    def rows(self, nodes: Sequence[str]) -> Rows:
-        with self._engine.lock:
-            return self._engine.graph.find(nodes)
+    def why_not_alive(self) -> list[str]:
+        daemon, limit = self._daemon, self._daemon.settings.stall_after
+        return [
+            f"{worker.name} has made no progress for {worker.stalled_for:.0f} s"
+            for worker in daemon.workers
+            if worker.stalled_for > limit * (_ANALYSIS_PATIENCE if worker is daemon.refresher.analyst else 1)
+        ]
 
-    def ids(self, rows: Rows | Sequence[int]) -> list[str | None]:
-        with self._engine.lock:
-            return self._engine.graph.names(np.asarray(rows, np.int64))
+    def why_not_ready(self) -> list[str]:
+        daemon, engine = self._daemon, self._engine
+        outbox = daemon.publisher.outbox
+        reasons = (
+            daemon.stopping and "stopping",
+            not daemon.caught_up and "catching up with the input",
+            daemon.caught_up and engine.awaits_first_refresh and "waiting for the first refresh",
+            daemon.ingest.outage,
+            daemon.publisher.worker.outage,
+            daemon.intake.objection,
+            outbox.congested
+            and daemon.publisher.may_write
+            and f"input is paused until {outbox.unsent_notices:,} waiting records have been sent",
+            daemon.refresher.failed.get("refresh"),
+        )
+        return [reason for reason in reasons if reason] + self.why_not_alive()
 
-    def occupied(self) -> NDArray[np.bool_]:
-        with self._engine.lock:
-            return self._engine.graph.occupied()
-
-    def out_neighbours(self, row: int) -> Rows | None:
-        with self._engine.lock:
-            return self._engine.graph.neighbours(row, OUT)
-
-    def rade(self, row: int) -> tuple[NDArray[np.float32], list[str | None]] | None:
-        analysis = self._analysis_of(row)
-        return (
-            (analysis.rade.vectors[row], self.ids(analysis.rade.representatives))
-            if analysis and analysis.rade
-            else None
+    def status(self) -> Status:
+        daemon, graph, state = self._daemon, self._engine.size, self._engine.state
+        not_ready, outbox = self.why_not_ready(), daemon.publisher.outbox
+        unusable = "every event so far was rejected: see the log" if state.rejected and not state.events else None
+        others = daemon.refresher.failed.get("analysis"), daemon.saver.problem, unusable
+        return Status.of(
+            state.last_refresh,
+            nodes=graph.nodes,
+            edges=graph.edges,
+            pending_events=state.events - state.refreshed_events,
+            version=state.version,
+            epoch=state.epoch,
+            dim=daemon.settings.dim,
+            proximity=daemon.settings.proximity,
+            refresh_failed=bool(daemon.refresher.failed),
+            events=state.events,
+            rejected=state.rejected,
+            input_lag=daemon.intake.lag,
+            offsets=state.offsets,
+            publish_backlog=self._engine.analysis_pending + outbox.backlog,
+            update_latency_seconds=outbox.latency.latest,
+            ready=not not_ready,
+            problems=not_ready + [problem for problem in others if problem],
         )
 
-    def leading_representatives(self, rows: Rows) -> list[str | None]:
-        leaders = np.full(len(rows), -1)
-        if (analysis := self._engine.analysis) and analysis.rade:
-            known = analysis.known(rows)
-            vectors = analysis.rade.vectors[rows[known]]
-            leaders[known] = np.where(vectors.any(axis=1), analysis.rade.representatives[vectors.argmax(axis=1)], -1)
-        return self.ids(leaders)
-
-    def representatives(self) -> list[str | None]:
-        analysis = self._engine.analysis
-        return self.ids(analysis.rade.representatives) if analysis and analysis.rade else []
-
-    def ambiguity(self, row: int) -> float | None:
-        analysis = self._analysis_of(row)
-        return float(analysis.ambiguity.scores[row]) if analysis and analysis.ambiguity else None
-
-    def split(self, row: int) -> tuple[list[str], list[str]] | None:
-        if not ((analysis := self._analysis_of(row)) and analysis.ambiguity):
-            return None
-        first, second = map(self._named, analysis.splits.get(row) or analysis.ambiguity.split(row))
-        return first, second
-
-    def most_ambiguous(self, count: int) -> Rows:
-        if (analysis := self._engine.analysis) is None:
-            return np.zeros(0, np.int64)
-        with self._engine.lock:
-            return analysis.ranking[self._engine.graph.occupied(analysis.ranking)][:count]
-
-    def _named(self, rows: Rows) -> list[str]:
-        """A part at a time, so that a hub's neighbours do not hold up ingest."""
-        parts = (self.ids(rows[start : start + BATCH]) for start in range(0, len(rows), BATCH))
-        return list(filter(None, chain.from_iterable(parts)))
-
-    def _analysis_of(self, row: int) -> Analysis | None:
-        analysis = self._engine.analysis
-        return analysis if analysis and analysis.known(np.array([row]))[0] else None
+    def metrics(self) -> bytes:
+        daemon, metrics, status = self._daemon, self._daemon.metrics, self.status()
+        last, pending_since = self._engine.state.last_refresh, self._engine.pending_since
+        readings = {
+            metrics.alive: not self.why_not_alive(),
+            metrics.ready: status.ready,
+            metrics.memory: daemon.intake.memory.resident,
+            metrics.memory_needed: daemon.intake.memory.needed(self._engine.size),
+            metrics.memory_limit: daemon.intake.memory.limit,
+            metrics.input_lag: status.input_lag,
+            metrics.input_up: daemon.ingest.outage is None,
+            metrics.input_paused: daemon.intake.objection is not None,
+            metrics.heartbeat: time.time() - daemon.ingest.stalled_for,
+            metrics.nodes: status.nodes,
+            metrics.edges: status.edges,
+            metrics.pending: status.pending_events,
+            metrics.pending_age: time.monotonic() - pending_since if pending_since else 0,
+            metrics.refresh_failing: status.refresh_failed,
+            metrics.refresh_interval: daemon.settings.refresh_every,
+            metrics.version: status.version,
+            metrics.epoch: status.epoch,
+            metrics.backlog: status.publish_backlog,
+            metrics.output_up: daemon.publisher.worker.outage is None,
+            metrics.checkpoint_age: daemon.saver.age,
+            metrics.checkpoint_interval: daemon.settings.checkpoint_every,
+            metrics.checkpoint_failing: daemon.saver.problem is not None,
+        }
+        if last:
+            readings |= {
+                metrics.refreshed_at: last.time,
+                metrics.error: last.approximation_error,
+                metrics.residual: last.residual,
+                metrics.converged: last.converged,
+                metrics.steps: last.steps,
+                metrics.drift: last.drift,
+            }
+            for rank in sorted({last.dim, *(2**power for power in range(last.dim.bit_length()))}):
+                readings[metrics.singular_value.labels(str(rank))] = last.singular_values[rank - 1]
+        for gauge, reading in readings.items():
+            gauge.set(reading)
+        return generate_latest(metrics.registry)

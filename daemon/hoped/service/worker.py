@@ -1,26 +1,14 @@
 """A thread that does one job whenever it is woken, and whose progress can be watched."""
 
-import logging
 import os
 import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
-from hoped.errors import UnavailableError
+from hoped.model.retry import Result, Retry, StoppedError
 
-log = logging.getLogger(__name__)
-
-Result = TypeVar("Result")
-
-_RETRY_AFTER = 0.5
-_REMIND_AFTER = 30.0
 _BACKGROUND_NICENESS = 5  # a third of an ordinary thread's share, where cores are short
-
-
-class StoppedError(Exception):
-    """Unwinds a job when the daemon stops."""
 
 
 class Worker:
@@ -30,13 +18,17 @@ class Worker:
         self, name: str, job: Callable[[], None], on_crash: Callable[[BaseException], None], background: bool = False
     ) -> None:
         self.name = name
-        self.outage: str | None = None  # why the job cannot reach its outside system
         self.beat_at = time.monotonic()
         self._job, self._on_crash, self._background = job, on_crash, background
         self._called, self._stopped = threading.Event(), threading.Event()
         self._busy = False
-        self._reminded_at = 0.0
+        self._retry = Retry(name, self.pause)
         self._thread = threading.Thread(target=self._run, name=f"hoped-{name}", daemon=True)
+
+    @property
+    def outage(self) -> str | None:
+        """Why the job cannot reach its outside system."""
+        return self._retry.outage
 
     @property
     def idle(self) -> bool:
@@ -72,22 +64,11 @@ class Worker:
         self._stopped.wait(seconds)
         self.beat()
 
-    def insist(self, call: Callable[[], Result]) -> Result:
+    def retry(self, call: Callable[[], Result]) -> Result:
         """Repeat `call` through an outage. Waiting one out counts as progress, since a restart would not help."""
-        while True:
-            try:
-                result = call()
-            except UnavailableError as error:
-                if self.outage is None or time.monotonic() > self._reminded_at + _REMIND_AFTER:
-                    log.warning("%s; trying again", error)
-                    self._reminded_at = time.monotonic()
-                self.outage = str(error)
-                self.pause(_RETRY_AFTER)
-            else:
-                if self.outage is not None:
-                    log.info("%s goes on", self.name)
-                self.outage, self.beat_at = None, time.monotonic()
-                return result
+        result = self._retry(call)
+        self.beat_at = time.monotonic()
+        return result
 
     def _run(self) -> None:
         try:

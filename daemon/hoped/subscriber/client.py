@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 from typing import Self
 
 from hoped.kafka.address import KafkaAddress
-from hoped.kafka.settings import KafkaSettings
-from hoped.records import RefreshRecord
-from hoped.serve import queries
-from hoped.serve.answers import NodeId
-from hoped.settings import load_settings
-from hoped.subscriber.changes import Changes, Update
-from hoped.subscriber.feed import Feed
+from hoped.model.records import RefreshRecord
+from hoped.query import queries
+from hoped.query.answers import NodeId
+from hoped.settings import KafkaSettings, load_settings
 from hoped.subscriber.mirror import Mirror
-from hoped.vectors import Matrix, Side
+from hoped.subscriber.syncer import Syncer
+from hoped.subscriber.updates import PendingUpdates, Update
+from hoped.vectors.table import Side
+from hoped_solver.arrays import Vectors
 
 
 class Subscriber:
@@ -30,16 +30,16 @@ class Subscriber:
         self, url: str, kafka: KafkaSettings | None = None, *, rade: bool = True, ambiguity: bool = True
     ) -> None:
         kafka = kafka or load_settings().kafka
-        self._feed = Feed(Mirror(), KafkaAddress.parse(url), kafka, rade=rade, ambiguity=ambiguity)
-        self._feed.start()
+        self._syncer = Syncer(Mirror(), KafkaAddress.parse(url), kafka, rade=rade, ambiguity=ambiguity)
+        self._syncer.start()
 
     def wait_until_caught_up(self, timeout: float | None = None) -> None:
         """Return once all that was published before this call is held. Raises `TimeoutError` with the cause."""
-        self._feed.wait_until_caught_up(timeout)
+        self._syncer.wait_until_caught_up(timeout)
 
     def close(self) -> None:
         """Stop reading, and end every iteration over updates. What is held can still be queried."""
-        self._feed.close()
+        self._syncer.close()
 
     def __enter__(self) -> Self:
         return self
@@ -64,7 +64,7 @@ class Subscriber:
     @property
     def outage(self) -> str | None:
         """Why the topics cannot be read just now. The copy is kept, and reading resumes by itself."""
-        return self._feed.outage
+        return self._syncer.outage
 
     def __len__(self) -> int:
         return self._mirror.nodes
@@ -98,7 +98,7 @@ class Subscriber:
         """The exact top k nodes by cosine; none for a zero vector."""
         return [(match.id, match.score) for match in queries.similar(self._mirror, str(node), k, side).results]
 
-    def rade(self, node: NodeId) -> Matrix | None:
+    def rade(self, node: NodeId) -> Vectors | None:
         rade = self._mirror.rade(self._row(node))
         return None if rade is None else rade[0]
 
@@ -129,20 +129,20 @@ class Subscriber:
         """
         return self._follow(self._mirror.follow(existing), timeout)
 
-    def _follow(self, changes: Changes, timeout: float | None) -> Iterator[Update]:
-        closing = self._feed.closing
+    def _follow(self, changes: PendingUpdates, timeout: float | None) -> Iterator[Update]:
+        closing = self._syncer.closing
         while True:
             with self._mirror.changed:
                 self._mirror.changed.wait_for(lambda: changes or closing.is_set(), timeout)
                 updates = self._mirror.take(changes, 256)
             if closing.is_set() or not updates:
-                return self._feed.check()
+                return self._syncer.check()
             yield from updates
 
     @property
     def _mirror(self) -> Mirror:
-        self._feed.check()
-        return self._feed.mirror
+        self._syncer.check()
+        return self._syncer.mirror
 
     def _row(self, node: NodeId) -> int:
         return queries.row_of(self._mirror, str(node))

@@ -11,13 +11,19 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from hoped import records
-from hoped.records import AmbiguityRecord, EmbeddingRecord, Message, RadeRecord, RefreshRecord, RepresentativesRecord
-from hoped.serve.view import Status
-from hoped.subscriber.changes import Changes, Update
-from hoped.subscriber.store import VectorStore
-from hoped.vectors import Matrix, Rows, VectorTable
-from hoped_solver.growth import grown
+from hoped.model import records
+from hoped.model.records import (
+    AmbiguityRecord,
+    EmbeddingRecord,
+    Message,
+    RadeRecord,
+    RefreshRecord,
+    RepresentativesRecord,
+)
+from hoped.subscriber.updates import PendingUpdates, Update
+from hoped.vectors.store import VectorStore
+from hoped.vectors.table import VectorTable
+from hoped_solver.arrays import Rows, Vectors, grown
 
 log = logging.getLogger(__name__)
 
@@ -28,23 +34,12 @@ _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
     records.AMBIGUITY: msgspec.json.Decoder(AmbiguityRecord),
     records.REFRESHES: msgspec.json.Decoder(RefreshRecord),
 }
-_SAME_IN_STATUS = (
-    "edges",
-    "approximation_error",
-    "residual",
-    "converged",
-    "drift",
-    "singular_values",
-    "beta",
-    "proximity",
-    "offsets",
-)
 # A free row waits behind this many others, so that a running query does not find another node in it.
 _RESTING_ROWS = 4096
 
 
 class Mirror:
-    """Holds vectors of the newest epoch only. It is a `hoped.serve.view.Nodes`."""
+    """Holds vectors of the newest epoch only. It is a `hoped.query.view.Nodes`."""
 
     def __init__(self) -> None:
         self.changed = threading.Condition()
@@ -52,7 +47,7 @@ class Mirror:
         self.last_refresh: RefreshRecord | None = None
         self.records_read = self.skipped = 0
         self._store = VectorStore(0)
-        self._followers: weakref.WeakSet[Changes] = weakref.WeakSet()
+        self._followers: weakref.WeakSet[PendingUpdates] = weakref.WeakSet()
         # A node keeps its row while any topic has a record of it, since the topics arrive in no common order.
         self._rows: dict[str, int] = {}
         self._ids: list[str | None] = []
@@ -99,13 +94,13 @@ class Mirror:
             self.version, self.last_refresh, self._slot_tables = 0, None, {}
             self.changed.notify_all()
 
-    def follow(self, existing: bool) -> Changes:
+    def follow(self, existing: bool) -> PendingUpdates:
         with self.changed:
-            changes = Changes(self.node_ids() if existing else ())
+            changes = PendingUpdates(self.node_ids() if existing else ())
             self._followers.add(changes)
             return changes
 
-    def take(self, changes: Changes, count: int) -> list[Update]:
+    def take(self, changes: PendingUpdates, count: int) -> list[Update]:
         """Up to `count` of the oldest changes, each with the node's present state."""
         with self.changed:
             nodes, dropped = changes.pop(count)
@@ -130,21 +125,9 @@ class Mirror:
                 if held and node is not None
             ]
 
-    def status(self) -> Status:
-        status = Status(
-            nodes=self.nodes,
-            edges=0,
-            pending_events=0,
-            version=self.version,
-            epoch=self.epoch,
-            dim=self.vectors().dim or None,
-            rejected=self.skipped,
-        )
-        if refresh := self.last_refresh:
-            for name in _SAME_IN_STATUS:
-                setattr(status, name, getattr(refresh, name))
-            status.refresh_seconds, status.refreshed_at = refresh.seconds, refresh.time
-        return status
+    @property
+    def singular_values(self) -> Sequence[float]:
+        return self.last_refresh.singular_values if self.last_refresh else ()
 
     def vectors(self) -> VectorTable:
         return self._store.table
@@ -168,7 +151,7 @@ class Mirror:
     def out_neighbours(self, row: int) -> None:
         return None
 
-    def rade(self, row: int) -> tuple[Matrix, list[str | None]] | None:
+    def rade(self, row: int) -> tuple[Vectors, list[str | None]] | None:
         if (held := self._rade[row]) is None or (table := self._slot_tables.get(str(held[0]))) is None:
             return None
         vector = np.frombuffer(held[1], np.float32)

@@ -4,11 +4,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from hoped_solver.arrays import Rows
+from hoped_solver.graph.neighborhoods import Neighborhoods
 from hoped_solver.kernels.patterns import LOW_HALF
 from hoped_solver.kernels.splitting import ROW_BITS, SAMPLE
-from hoped_solver.neighborhoods import Neighborhoods
-
-Rows = NDArray[np.int64]
 
 ROUNDS = 2
 # A neighbour is placed by at most this many of its own neighbours, and by fewer where all would pass the budget.

@@ -19,13 +19,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hoped_solver.ambiguity.groups import sample_codes, two_groups
-from hoped_solver.embedding import Embedding
+from hoped_solver.arrays import Rows
+from hoped_solver.embedding.result import Embedding
 from hoped_solver.errors import InputError
-from hoped_solver.graph import Graph, checked_graph
+from hoped_solver.graph.adjacency import Graph, checked_graph
+from hoped_solver.graph.neighborhoods import NeighborhoodDiff, Neighborhoods, neighborhoods, shares
 from hoped_solver.kernels.patterns import LOW_HALF
 from hoped_solver.kernels.splitting import score_nodes
 from hoped_solver.kernels.threads import in_parallel
-from hoped_solver.neighborhoods import Changes, Neighborhoods, neighborhoods, shares
 
 # The rows take turns to be rescored, so that all have been by the time this share of the edges has changed.
 SWEEP_WITHIN = 0.05
@@ -47,7 +48,7 @@ class Ambiguity:
     _cutoffs: NDArray[np.int64] = field(repr=False)
     _turn: int = field(repr=False)
 
-    def split(self, row: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def split(self, row: int) -> tuple[Rows, Rows]:
         """All neighbours of node `row` in the two proposed groups, the larger first."""
         if not 0 <= row < len(self.scores):
             raise InputError(f"row {row} is not among the {len(self.scores)} rows")
@@ -82,7 +83,7 @@ def ambiguity(
     return Ambiguity(scores, len(rows), graph, sides, cutoffs, turn)
 
 
-def _due(graph: Neighborhoods, changes: Changes, previous: Ambiguity) -> tuple[NDArray[np.int64], int]:
+def _due(graph: Neighborhoods, changes: NeighborhoodDiff, previous: Ambiguity) -> tuple[NDArray[np.int64], int]:
     """The rows to score, and the turn that the next call starts from."""
     due = np.zeros(len(graph), np.bool_)
     known = len(previous.scores)

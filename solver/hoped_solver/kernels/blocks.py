@@ -2,7 +2,7 @@
 
 The pass builds its result a tile of rows at a time, in the first-level cache, so each block crosses the memory bus
 once. Blocks come as a table of addresses, which lets one compiled function take any number of them. Nothing here checks
-bounds: `hoped_solver.local` does.
+bounds: `hoped_solver.spaces.local` does.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from hoped_solver.kernels.gather import EDGES_IN_A_RUN, gather, gather_short_rows
 from hoped_solver.kernels.jit import inlined, kernel
-from hoped_solver.kernels.patches import patch_adder
+from hoped_solver.kernels.matmul import submatrix_adder
 from hoped_solver.kernels.simd import (
     REGISTER_BITS,
     lanes,
@@ -31,10 +31,10 @@ from hoped_solver.kernels.simd import (
 GATHERED, SCALED, COMBINED, WEIGHTS, RESULT, AGAINST, ITSELF = range(7)
 TILE = 32
 TILES_PER_FLUSH = 16
-PATCH_ROWS = 8 if REGISTER_BITS == 512 else 4  # there are 32 of the wide registers, and 16 of the others
+SUBMATRIX_ROWS = 8 if REGISTER_BITS == 512 else 4  # there are 32 of the wide registers, and 16 of the others
 
-_add_single, _add_double, _add_triple = (patch_adder(PATCH_ROWS, registers) for registers in (1, 2, 3))
-_add_one_row = patch_adder(1, 1)
+_add_single, _add_double, _add_triple = (submatrix_adder(SUBMATRIX_ROWS, registers) for registers in (1, 2, 3))
+_add_one_row = submatrix_adder(1, 1)
 
 
 def scratch_for(sums: Any, dtype: Any) -> Any:
@@ -136,10 +136,10 @@ def _add_product(
     c: Any, rows: int, width: int, a: Any, down: int, across: int, depth: int, b: Any, upper: bool
 ) -> None:
     """c += a b, where a[i, k] lies at i down + k across. Meanwhile the next tile of a's block is fetched."""
-    step, whole = lanes(c), rows // PATCH_ROWS * PATCH_ROWS
+    step, whole = lanes(c), rows // SUBMATRIX_ROWS * SUBMATRIX_ROWS
     ahead = TILE * max(down, across)
-    share = 0 if upper else min(ahead // max(rows // PATCH_ROWS * (width // step), 1), 64 * step)
-    for row in range(0, whole, PATCH_ROWS):
+    share = 0 if upper else min(ahead // max(rows // SUBMATRIX_ROWS * (width // step), 1), 64 * step)
+    for row in range(0, whole, SUBMATRIX_ROWS):
         column, left = row // step * step if upper else 0, shifted(a, row * down)
         while column < width:
             registers = (width - column) // step

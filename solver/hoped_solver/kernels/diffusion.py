@@ -1,17 +1,17 @@
 """Products with the affinity matrix W, read straight from the lists.
 
-W[i, i] = 1 and W[i, nodes[i, k]] = w[k]. A list ends at its first -1, or after len(w) places.
+W[i, i] = 1 and W[i, nodes[i, k]] = w[k]. A list ends at its first -1, or after len(w) entries.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hoped_solver.arrays import Flags
 from hoped_solver.kernels.jit import kernel, vector_kernel
 
 Ints = NDArray[np.int32]
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 
 
 @kernel
@@ -35,18 +35,18 @@ def add_returns(nodes: Ints, w: Floats, out: Doubles) -> None:
 
 
 @kernel
-def add_block(pool: NDArray[np.int64], places: Ints, nodes: Ints, w: Floats, out: Floats) -> None:
-    """out += W²[pool, pool] − I, where `places` gives each node's place in the pool, or -1."""
+def add_block(pool: NDArray[np.int64], pool_index: Ints, nodes: Ints, w: Floats, out: Floats) -> None:
+    """out += W²[pool, pool] − I, where `pool_index` gives each node's index in the pool, or -1."""
     for e in range(len(pool)):
         for k in range(len(w)):
             j = nodes[pool[e], k]
             if j < 0:
                 break
-            if places[j] >= 0:
-                out[e, places[j]] += 2 * w[k]
+            if pool_index[j] >= 0:
+                out[e, pool_index[j]] += 2 * w[k]
             for onward in range(len(w)):
-                if nodes[j, onward] >= 0 and places[nodes[j, onward]] >= 0:
-                    out[e, places[nodes[j, onward]]] += w[k] * w[onward]
+                if nodes[j, onward] >= 0 and pool_index[nodes[j, onward]] >= 0:
+                    out[e, pool_index[nodes[j, onward]]] += w[k] * w[onward]
 
 
 @vector_kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from hoped_solver.kernels.gather import EDGES_AHEAD
 from hoped_solver.kernels.jit import vector_kernel
-from hoped_solver.kernels.simd import pointer, prefetch
+from hoped_solver.kernels.simd import prefetch_element
 
 CACHED_NODES = 300_000  # up to here the vectors stay in the cache, and fetching ahead only costs time
 
@@ -15,12 +15,11 @@ CACHED_NODES = 300_000  # up to here the vectors stay in the cache, and fetching
 def normal_product(indptr: Any, indices: Any, weights: Any, x: Any, out: Any) -> None:
     """out += Aᵀ A x, in one pass over the rows of A that `indptr` spans."""
     fetched = len(indices) if len(x) > CACHED_NODES else 0
-    x_start, out_start = pointer(np.int64(x.ctypes.data), x), pointer(np.int64(out.ctypes.data), out)
     for row in range(len(indptr) - 1):
         first, last = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
         for edge in range(indptr[row] + EDGES_AHEAD, min(indptr[row + 1] + EDGES_AHEAD, fetched)):
-            prefetch(x_start, indices[edge])
-            prefetch(out_start, indices[edge])
+            prefetch_element(x, indices[edge])
+            prefetch_element(out, indices[edge])
         total = 0.0
         for edge in range(first, last):
             total += weights[edge] * x[np.uint32(indices[edge])]

@@ -38,7 +38,7 @@ def differing_entries(old_starts: Starts, old: Members, starts: Starts, new: Mem
 
 @kernel
 def first_at_least(members: Members, start: int, stop: int, wanted: int) -> int:
-    """The first place in `members[start:stop]` that holds `wanted` or more, or else `stop`."""
+    """The first position in `members[start:stop]` that holds `wanted` or more, or else `stop`."""
     while start < stop:
         middle = (start + stop) >> 1
         if members[middle] < wanted:
@@ -49,26 +49,30 @@ def first_at_least(members: Members, start: int, stop: int, wanted: int) -> int:
 
 
 @kernel
-def locate(starts: Starts, members: Members, codes: Codes, places: NDArray[np.int64], found: NDArray[np.bool_]) -> None:
+def locate(
+    starts: Starts, members: Members, codes: Codes, positions: NDArray[np.int64], found: NDArray[np.bool_]
+) -> None:
     """Write where each entry is or would go in `members`, and whether it is there."""
     for k in range(len(codes)):
         row, column = codes[k] >> 32, codes[k] & LOW_HALF
-        place = first_at_least(members, starts[row], starts[row + 1], column)
-        places[k] = place
-        found[k] = place < starts[row + 1] and members[place] == column
+        position = first_at_least(members, starts[row], starts[row + 1], column)
+        positions[k] = position
+        found[k] = position < starts[row + 1] and members[position] == column
 
 
 @kernel
-def splice(old: Members, places: NDArray[np.int64], removes: NDArray[np.bool_], values: Members, out: Members) -> None:
-    """Copy `old` to `out`. At each of the rising `places`, leave an item out or put the value in."""
+def splice(
+    old: Members, positions: NDArray[np.int64], removes: NDArray[np.bool_], values: Members, out: Members
+) -> None:
+    """Copy `old` to `out`. At each of the rising `positions`, leave an item out or put the value in."""
     read = write = 0
-    for k in range(len(places) + 1):
-        length = (places[k] if k < len(places) else len(old)) - read
+    for k in range(len(positions) + 1):
+        length = (positions[k] if k < len(positions) else len(old)) - read
         for step in range(np.uint64(length)):
             out[np.uint64(write) + np.uint64(step)] = old[np.uint64(read) + np.uint64(step)]
         read += length
         write += length
-        if k < len(places):
+        if k < len(positions):
             if removes[k]:
                 read += 1
             else:

@@ -7,12 +7,12 @@ and `scores` is x's list, padded with -1 and 0. No node outside the list stands 
 import numpy as np
 from numpy.typing import NDArray
 
+from hoped_solver.arrays import Flags
 from hoped_solver.kernels.jit import kernel
 
 Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Unsigned = NDArray[np.uint32]
-Flags = NDArray[np.bool_]
 
 NO_FLOOR = 0xFFFFFFFF
 """The floor of a list that holds every node with a positive score."""
@@ -154,7 +154,7 @@ def offer_pairs(pairs: Longs, new: Ints, ties: Unsigned, nodes: Ints, scores: In
 
 @kernel
 def sort_lists(rows: Longs, depth: int, ties: Unsigned, nodes: Ints, scores: Ints, floors: Longs, sure: Flags) -> None:
-    """Sort the lists of `rows`, and write whether the first `depth` places of each are certain."""
+    """Sort the lists of `rows`, and write whether the first `depth` entries of each are certain."""
     width = nodes.shape[1]
     best, standings = np.empty(width, np.int64), np.empty(width, np.int64)
     for r in range(len(rows)):

@@ -1,25 +1,15 @@
-"""Sums of rows into chosen places."""
+"""Sums of rows into chosen slots."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hoped_solver.arrays import Floats, Vectors
 from hoped_solver.kernels.jit import kernel
 
 
 @kernel
-def add_rows(
-    rows: NDArray[np.int64],
-    values: NDArray[np.float64],
-    slot_of: NDArray[np.int32],
-    sums: NDArray[np.float32],
-    used: int,
-) -> int:
-    """Add values[i] to the sum of rows[i]. A row whose slot is 0 takes the next of `sums`. Returns the slots used."""
-    for i in range(len(rows)):
-        if slot_of[rows[i]] == 0:
-            slot_of[rows[i]] = used
-            used += 1
-        slot = slot_of[rows[i]]
+def add_rows(slots: NDArray[np.int32], values: Floats, sums: Vectors) -> None:
+    """Add values[i] to sums[slots[i]], within the range of float32."""
+    for i in range(len(slots)):
         for k in range(values.shape[1]):
-            sums[slot, k] = min(max(sums[slot, k] + values[i, k], -1e37), 1e37)
-    return used
+            sums[slots[i], k] = min(max(sums[slots[i], k] + values[i, k], -1e37), 1e37)

@@ -7,12 +7,15 @@ LLVM maps these vectors to whatever the processor has.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic as untyped_intrinsic
 from numba.extending import models, register_model
+
+from hoped_solver.kernels.jit import kernel
 
 intrinsic: Callable[[Any], Callable[..., Any]] = untyped_intrinsic
 
@@ -134,6 +137,12 @@ def prefetch(_: Any, base: Any, offset: Any) -> Any:
         builder.call(function, [place, word(0), word(3), word(1)])
 
     return types.void(base, types.int64), emit
+
+
+@kernel
+def prefetch_element(array: Any, element: int) -> None:
+    """`prefetch` for a contiguous array, counting its elements in their order in memory."""
+    prefetch(pointer(np.int64(array.ctypes.data), array), np.int64(element))
 
 
 @intrinsic

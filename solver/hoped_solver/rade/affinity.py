@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hoped_solver.graph.neighborhoods import shares
 from hoped_solver.kernels import diffusion
 from hoped_solver.kernels.threads import in_parallel
-from hoped_solver.neighborhoods import shares
 
 # The working copy of the vectors holds at most this many numbers, or else 32 columns.
 SLAB_ITEMS = 32_000_000
@@ -42,10 +42,10 @@ class Affinity:
 
     def among(self, pool: NDArray[np.int64]) -> NDArray[np.float32]:
         """W²[pool, pool]."""
-        places = np.full(len(self), -1, np.int32)
-        places[pool] = np.arange(len(pool))
+        pool_index = np.full(len(self), -1, np.int32)
+        pool_index[pool] = np.arange(len(pool))
         block = np.eye(len(pool), dtype=np.float32)
-        diffusion.add_block(pool, places, self.nodes, self.weights, block)
+        diffusion.add_block(pool, pool_index, self.nodes, self.weights, block)
         return block
 
     def columns(self, chosen: NDArray[np.int64], scales: NDArray[np.float64], steps: int) -> NDArray[np.float32]:

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hoped_solver.errors import InputError
-from hoped_solver.graph import checked_graph
+from hoped_solver.graph.adjacency import checked_graph
+from hoped_solver.graph.neighborhoods import Neighborhoods, checked_keys, neighborhoods, shares, tie_breakers
 from hoped_solver.kernels.diffusion import take_roots
 from hoped_solver.kernels.threads import in_parallel
-from hoped_solver.neighborhoods import Neighborhoods, checked_keys, neighborhoods, shares, tie_breakers
 from hoped_solver.rade.affinity import ROWS_PER_SHARE, Affinity
 from hoped_solver.rade.forms import DEFAULT, PAPER, Form
 from hoped_solver.rade.lists import NearestLists

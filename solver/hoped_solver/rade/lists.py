@@ -1,7 +1,7 @@
 """Each node's nearest nodes in a graph, kept exact as edges come and go.
 
 The score of a pair is s(i, j) = Σ c(z) over z in N[i] ∩ N[j]. It changes only when some c(z) does, or when i or j joins
-or leaves some N[z]. An update revises those scores and no others. Each list has a few spare places and a floor that
+or leaves some N[z]. An update revises those scores and no others. Each list has a few spare entries and a floor that
 bounds every node outside it, so it is scanned anew only when a place that counts has sunk to the floor.
 """
 
@@ -11,10 +11,10 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from hoped_solver.graph.neighborhoods import NeighborhoodDiff, Neighborhoods, Pattern, shares, union
 from hoped_solver.kernels import ranking
 from hoped_solver.kernels.patterns import LOW_HALF, Codes
 from hoped_solver.kernels.threads import in_parallel
-from hoped_solver.neighborhoods import Changes, Neighborhoods, Pattern, shares, union
 
 SPARE_PLACES = 5
 # Scoring one pair takes about as long as this many steps of a two-hop scan.
@@ -45,7 +45,7 @@ class NearestLists:
 
     @property
     def nodes(self) -> NDArray[np.int32]:
-        """Row x holds the nodes nearest to x, padded with -1. Only its first `depth` places are certain."""
+        """Row x holds the nodes nearest to x, padded with -1. Only its first `depth` entries are certain."""
         return self._nodes[: len(self.graph)]
 
     def update(self, graph: Neighborhoods) -> None:
@@ -55,7 +55,7 @@ class NearestLists:
         self.graph, self._weights = graph, self._nearness(np.diff(graph.closed.starts))
         self._scan(np.arange(len(graph)) if changes is None else self._revise(changes, old, old_weights))
 
-    def _revise(self, changes: Changes, old: Pattern, old_weights: NDArray[np.int32]) -> NDArray[np.int64]:
+    def _revise(self, changes: NeighborhoodDiff, old: Pattern, old_weights: NDArray[np.int32]) -> NDArray[np.int64]:
         """Apply `changes`, and return the rows that still need a scan."""
         new, weights = self.graph.closed, self._weights
         # A reused row has a new tie-breaker, so it must be offered again wherever it has a score.

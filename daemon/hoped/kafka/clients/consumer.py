@@ -6,7 +6,7 @@ from typing import Any
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord, Fetcher
 
-from hoped.publish.sink import IN_DOUBT
+from hoped.model.sink import IN_DOUBT
 
 
 class _Records(Fetcher.PartitionRecords):

@@ -1,0 +1,1 @@
+"""What each command does. `hoped.cli` imports one only when it runs."""

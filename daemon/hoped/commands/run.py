@@ -1,0 +1,70 @@
+"""`hoped run`: the daemon as a process."""
+
+import logging
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from hoped.checkpoint.folder import StateFolder
+from hoped.errors import HopedError
+from hoped.http.server import HttpServer
+from hoped.kafka.address import KafkaAddress
+from hoped.model.sink import Sink
+from hoped.model.source import Source
+from hoped.service.daemon import Daemon
+from hoped.service.view import DaemonView
+from hoped.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def run(settings: Settings) -> None:
+    if settings.input is None or settings.state is None:
+        missing = "input" if settings.input is None else "state"
+        raise HopedError(f"give --{missing}, or set HOPED_{missing.upper()}: hoped run --input SOURCE --state DIR")
+    _check_output_is_not_input(settings.input, settings.output)
+    source = _source(settings.input, settings)
+    sink = _sink(settings.output, settings) if settings.output else None
+    serve(Daemon(settings, source, sink, StateFolder(settings.state)))
+
+
+def serve(daemon: Daemon, duration: float | None = None) -> None:
+    """Run with HTTP beside it, until a signal comes or `duration` has passed."""
+    # A Kafka round trip and a return from a kernel each wait for the GIL, by default 5 ms while another thread is busy.
+    sys.setswitchinterval(0.0005)
+    server = HttpServer(DaemonView(daemon), daemon.settings)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: daemon.request_stop())
+    if duration is not None:
+        threading.Timer(duration, daemon.request_stop).start()
+    server.start()
+    log.info("the live page is at %s", server.url)
+    daemon.run()
+
+
+def _source(address: str, settings: Settings) -> Source:
+    if "://" in address:
+        from hoped.kafka.source import KafkaSource
+
+        return KafkaSource(KafkaAddress.parse(address), settings)
+    from hoped.files.source import FileSource
+
+    return FileSource(Path(address), settings)
+
+
+def _sink(address: str, settings: Settings) -> Sink:
+    if "://" in address:
+        from hoped.kafka.sink import KafkaSink
+
+        return KafkaSink(KafkaAddress.parse(address), settings.kafka)
+    from hoped.files.sink import FileSink
+
+    if Path(address).suffix.lower() != ".jsonl":
+        raise HopedError(f"the output {address} is neither kafka://HOST:PORT/PREFIX nor a .jsonl file")
+    return FileSink(Path(address))
+
+
+def _check_output_is_not_input(source: str, sink: str | None) -> None:
+    if sink and "://" not in source + sink and Path(source).resolve() == Path(sink).resolve():
+        raise HopedError(f"{source} cannot be both the input and the output")

@@ -1,0 +1,402 @@
+"""The graph and its vectors: applying events, folding them in, and refreshing. It starts no thread and does no I/O."""
+
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from hoped.engine.analysis import LONGEST_GROUP, Analysis, RowMap, analyse
+from hoped.engine.live import LiveVectors
+from hoped.engine.reader import Reader
+from hoped.engine.refresh import Anchors, Progress, Refresh, with_graph_rows
+from hoped.engine.results import Analysed, Applied, Factorisation, Listener, NodeVectors, Precedent, Refreshed
+from hoped.engine.saved import MODEL_SETTINGS, SavedEngine
+from hoped.engine.state import EngineState
+from hoped.engine.weight_checks import check_weights
+from hoped.graph import Changes, Graph, GraphRules, Snapshot
+from hoped.graph.edges import COLUMNS
+from hoped.graph.storage import graph_to_arrays
+from hoped.metrics import Metrics
+from hoped.model.events import ERASE, EventBatch
+from hoped.model.records import RefreshRecord, RejectedRecord
+from hoped.model.source import Position
+from hoped.settings import Settings
+from hoped.vectors.table import VectorTable
+from hoped_solver import Embedding
+from hoped_solver.arrays import Floats, Rows, inverted
+
+log = logging.getLogger(__name__)
+
+BURST = 10_000  # more changes than this, in a batch or waiting behind it, are left to a refresh
+LONGEST_LOG = 500_000  # of changes that are folded again into a refresh that was running when they came
+EARLY_SHARE, EARLY_FLOOR = 0.1, 100  # so many changes since the snapshot bring the refresh forward
+
+
+class GraphSize(NamedTuple):
+    nodes: int
+    edges: int
+    rows: int  # that the next refresh would solve for
+
+
+class Engine:
+    """One thread applies events, one refreshes and one analyses. Its properties never wait for them.
+
+    `listener` gets each result in order, under the engine's lock, and so must not call back.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        saved: SavedEngine | None = None,
+        metrics: Metrics | None = None,
+        listener: Listener | None = None,
+    ) -> None:
+        self.settings, self._metrics, self._listener = settings, metrics or Metrics(), listener
+        self._lock = threading.RLock()
+        new = Graph(GraphRules.of(settings)), EngineState(graph_id=uuid.uuid4().hex), None
+        graph, self._state, embedding = saved.restore(settings) if saved else new
+        if graph.oversized:
+            kept = np.flatnonzero(graph.occupied())
+            graph, embedding = graph.renumbered(kept), embedding and with_graph_rows(embedding, kept)
+        self._graph, self._embedding = graph, embedding
+        self._generations: dict[str, int] = {}  # whose vectors use the rows of which snapshot
+        if embedding:
+            self._table = VectorTable(embedding.source, embedding.target)
+            graph.pin(np.arange(len(embedding.source)))
+            self._generations["embedding"] = graph.generation
+        else:
+            self._table = VectorTable(*np.zeros((2, 0, settings.dim), np.float32))
+        self._live: LiveVectors | None = None  # None until this run's first refresh
+        self._refresh: Refresh | None = None
+        self._anchors: NodeVectors | None = None
+        self._analysis: Analysis | None = None
+        self._to_analyse: tuple[Snapshot, Embedding, int] | None = None
+        self._row_maps = {"analysis": RowMap(np.zeros(0, np.int32), 0)}  # also of those that wait or run
+        self._refresh_wanted = False
+        self._pending_since = time.monotonic() if self._state.events > self._state.refreshed_events else None
+        self._changes_since_snapshot = 0
+        self._events_at_expiry = self._state.events
+
+    @property
+    def state(self) -> EngineState:
+        return self._state
+
+    @property
+    def size(self) -> GraphSize:
+        graph = self._graph
+        return GraphSize(graph.nodes, graph.edges, graph.nodes if graph.oversized else graph.rows)
+
+    @property
+    def refresh_wanted(self) -> bool:
+        """Before the next tick."""
+        return self._refresh_wanted
+
+    @property
+    def pending_since(self) -> float | None:
+        """When the oldest event came that no refresh holds, on the monotonic clock."""
+        return self._pending_since
+
+    @property
+    def awaits_first_refresh(self) -> bool:
+        return self._live is None and (self._state.stale or self._embedding is not None)
+
+    @property
+    def analysis_pending(self) -> bool:
+        return self._to_analyse is not None
+
+    @property
+    def ids_forgotten(self) -> int:
+        """Rises whenever a checkpoint would hold fewer ids."""
+        return self._graph.forgotten
+
+    @property
+    def timed_partitions(self) -> list[int]:
+        """The input's partitions that have moved the event clock."""
+        return list(self._graph.clock.partitions) if self._graph.clock else []
+
+    @property
+    def all_times_in_future(self) -> bool:
+        clock = self._graph.clock
+        return bool(clock and clock.disbelieved and not clock.witnesses)
+
+    def reader(self) -> Reader:
+        with self._lock:
+            return Reader(self._lock, self._graph, self._state, self._table, self._analysis, self._row_maps["analysis"])
+
+    @contextmanager
+    def frozen(self, timeout: float = -1) -> Iterator[SavedEngine]:
+        """A copy for a checkpoint. Until the block ends, the listener hears of nothing that came after it."""
+        buffers = self._graph.store.copy_buffers(*COLUMNS)
+        if not self._lock.acquire(timeout=timeout):
+            raise TimeoutError
+        try:
+            model = {name: getattr(self.settings, name) for name in MODEL_SETTINGS}
+            embedding = self._embedding.to_arrays() if self._embedding else {}
+            yield SavedEngine(self._graph.rules, model, self._state, graph_to_arrays(self._graph, buffers), embedding)
+        finally:
+            self._lock.release()
+
+    def continue_from(self, precedent: Precedent) -> None:
+        """Go on from what readers have seen. Called before the first refresh."""
+        with self._lock:
+            self._state = self._state.continuing(precedent)
+
+    def align_to(self, anchors: NodeVectors) -> None:
+        """Rotate the next refresh onto these vectors."""
+        self._anchors = anchors
+
+    def add_input(self, name: str) -> None:
+        with self._lock:
+            if name not in self._state.inputs:
+                self._update(inputs=(*self._state.inputs, name))
+
+    def apply(
+        self,
+        batch: EventBatch,
+        waiting: int = 0,
+        *,
+        position: Position | None = None,
+        rejections: Sequence[RejectedRecord] = (),
+        arrivals: Floats | None = None,
+    ) -> None:
+        """Apply events, behind which `waiting` more are known. The input goes on from `position` after them."""
+        with self._lock:
+            rows, folded = self._change(batch, waiting) if len(batch) else (np.zeros(0, np.int64), True)
+            if position is not None:
+                self._update(position=dict(position), rejected=self._state.rejected + len(rejections))
+            if self._listener and (len(batch) or rejections):
+                awaited = None if folded else self._state.events
+                self._listener(Applied(*self._changed_nodes(rows), rejections, arrivals, awaited))
+
+    def expire(self, active_partitions: Collection[int] = ()) -> None:
+        with self._lock:
+            self._events_at_expiry = self._state.events
+            if len(pairs := self._graph.expire(active_partitions)):
+                self._update(revision=self._state.revision + 1)
+                if len(gone := self._clear_gone(pairs)) and self._listener:
+                    self._listener(Applied(*self._changed_nodes(gone)))
+
+    def tidy(self, active_partitions: Collection[int] = ()) -> None:
+        """Free the rows of nodes that are gone, and keep memory level under a window even when refreshes are rare."""
+        with self._lock:
+            graph = self._graph
+            if self._state.events - self._events_at_expiry > graph.edges // 4:
+                self.expire(active_partitions)
+            if graph.rows > graph.nodes:
+                graph.recycle(min(self._generations.values(), default=graph.generation + 1))
+
+    def refresh(
+        self, progress: Progress | None = None, announce: Callable[[int], None] | None = None, force: bool = False
+    ) -> bool:
+        """Factorise the graph as it is now. Returns whether there was anything to do; a failure changes nothing.
+
+        `announce` is told the new version before anyone can see it. With `force`, an empty engine is solved too.
+        """
+        with self._lock:
+            self._refresh_wanted = False
+            if not (self._state.stale or self.awaits_first_refresh or force):
+                return False
+        buffers = self._graph.store.copy_buffers("ends", "weight")
+        with self._lock:
+            snapshot = self._graph.snapshot(buffers, compact=self._graph.oversized)
+            self._refresh = refresh = Refresh(snapshot, self._state, self._table, self.settings, self._metrics)
+            self._generations["refresh"], self._changes_since_snapshot = snapshot.generation, 0
+            anchors = self._anchor_rows(snapshot)
+        del buffers  # the snapshot gives them up once it has its matrix
+        try:
+            with self._metrics.stage_duration.labels("snapshot").time():
+                _ = snapshot.adjacency  # built here, so that its time is counted apart
+            previous = self._embedding
+            if previous and snapshot.kept is not None:
+                previous = with_graph_rows(previous, snapshot.kept)
+            if previous and not refresh.state.stale:
+                self._adopt(refresh, previous, None)
+            else:
+                if announce:
+                    announce(refresh.state.version + 1)
+                self._check_weights(snapshot)
+                self._adopt(refresh, *refresh.solve(previous, anchors, progress))
+        except Exception:
+            with self._lock:  # a node that is gone must leave the output all the same
+                self._tell_refreshed(None, None, self._state.refreshed_events)
+            raise
+        finally:
+            with self._lock:
+                self._refresh = None
+                del self._generations["refresh"]
+        return True
+
+    def analyse(self) -> None:
+        """Bring RaDE and ambiguity up to the last refresh."""
+        with self._lock:
+            if (work := self._to_analyse) is None:
+                return
+            (snapshot, embedding, version), maps = work, self._row_maps
+            maps["running"] = maps["waiting"]
+            previous = None if maps["analysis"].renumbered else self._analysis
+            seated = self._graph.find([node or "" for node in self._state.representatives])
+            incumbents = maps["running"].to_snapshot(seated)
+        try:
+            analysis = analyse(snapshot, embedding, previous, incumbents, self.settings, self._metrics)
+        except Exception:
+            with self._lock:
+                self._tell_refreshed(None, None, self._state.refreshed_events)
+            raise
+        with self._lock:
+            self._analysis, maps["analysis"] = analysis, maps.pop("running")
+            self._generations["analysis"] = snapshot.generation
+            reader = self.reader()
+            self._seat(tuple(reader.representatives()))
+            if self._listener:
+                splits = {
+                    row: (reader.analysed_ids(first[:LONGEST_GROUP]), reader.analysed_ids(second[:LONGEST_GROUP]))
+                    for row, (first, second) in analysis.splits.items()
+                }
+                rade = analysis.rade.vectors if analysis.rade else None
+                scores = analysis.ambiguity.scores if analysis.ambiguity else None
+                nodes = self._graph.roster(), maps["analysis"].in_snapshot
+                table = self._state.slot_table, self._state.representatives
+                self._listener(Analysed(*nodes, version, rade, *table, scores, splits))
+            if self._to_analyse is work:
+                self._to_analyse = None
+
+    def _update(self, **changes: Any) -> None:
+        self._state = replace(self._state, **changes)
+
+    def _change(self, batch: EventBatch, waiting: int) -> tuple[Rows, bool]:
+        """Returns the rows whose live vectors changed, and whether those show all the events."""
+        changes, state = self._graph.apply(batch), self._state
+        has_erased = state.has_erased or ERASE in batch.op
+        self._update(events=state.events + len(batch), revision=state.revision + 1, has_erased=has_erased)
+        self._pending_since = self._pending_since or time.monotonic()
+        self._metrics.events.inc(len(batch))
+        self._changes_since_snapshot += len(changes)
+        burst = max(len(changes), waiting) > BURST or (
+            self._refresh is not None and self._changes_since_snapshot > LONGEST_LOG
+        )
+        rows = self._clear_gone(changes.pairs) if burst else self._fold(changes)
+        self._refresh_wanted |= burst or self._out_of_date()
+        return rows, not burst and self._live is not None
+
+    def _fold(self, changes: Changes) -> Rows:
+        if len(changes) and self._refresh is not None:
+            self._refresh.since.append(changes)
+        if self._refresh is not None or self._live is not None:
+            self._graph.pin(changes.pairs.ravel())
+        return self._live.fold(changes, self._graph) if self._live and len(changes) else np.zeros(0, np.int64)
+
+    def _clear_gone(self, pairs: Rows) -> Rows:
+        if self._live is None:
+            return np.zeros(0, np.int64)
+        gone = np.unique(pairs.ravel()[~self._graph.occupied(pairs.ravel())])
+        self._live.clear(gone)
+        return gone
+
+    def _changed_nodes(self, rows: Rows) -> tuple[NodeVectors | None, Any]:
+        """The vectors of the nodes in these rows, and the ids of those that have just gone."""
+        present = self._graph.occupied(rows)
+        gone = None if present.all() else self._graph.ids.texts(rows[~present])
+        return self._node_vectors(rows[present]) if present.any() else None, gone
+
+    def _node_vectors(self, rows: Rows) -> NodeVectors:
+        return NodeVectors(self._graph.ids.texts(rows), *self._table.read(rows))
+
+    def _out_of_date(self) -> bool:
+        if self._changes_since_snapshot >= max(EARLY_FLOOR, EARLY_SHARE * self._graph.edges):
+            return True
+        # With no vectors, or only zeros, a fold-in has nothing to work from.
+        return self._refresh is None and (self._live is None or self._live.outgrown or not self._live.typical_norm)
+
+    def _anchor_rows(self, snapshot: Snapshot) -> Anchors | None:
+        if (anchors := self._anchors) is None:
+            return None
+        rows = self._graph.ids.find(anchors.ids)
+        rows[rows >= 0] = snapshot.rows_of(rows[rows >= 0])
+        return rows[rows >= 0], anchors.source[rows >= 0], anchors.target[rows >= 0]
+
+    def _check_weights(self, snapshot: Snapshot) -> None:
+        accepted = self._state.outlying_weight if self._listener and self._embedding else None
+        outlying = check_weights(snapshot, self.settings, accepted, self.reader().ids)
+        with self._lock:
+            self._update(outlying_weight=outlying)
+
+    def _adopt(self, refresh: Refresh, embedding: Embedding, record: RefreshRecord | None) -> None:
+        snapshot = refresh.snapshot
+        with self._metrics.stage_duration.labels("adopt").time():
+            live = LiveVectors(snapshot, embedding)
+            if self._listener:
+                live.prepare()
+            # Most of what came meanwhile is folded in while ingest still goes on, and only the rest under the lock.
+            early = refresh.since[:] if snapshot.kept is None else []
+            if early:
+                live.fold(Changes.joined(early), self._graph)
+            with self._lock:
+                late = Changes.joined(refresh.since[len(early) :])
+                if snapshot.kept is not None:
+                    late = self._renumber(snapshot.kept, late)
+                if len(late):
+                    live.fold(late, self._graph)
+                occupied = self._graph.occupied()
+                remain = occupied[: len(snapshot.active)]
+                live.clear(np.flatnonzero(snapshot.active & ~remain))
+                self._embedding, self._live, self._table, self._anchors = embedding, live, live.table, None
+                self._generations["embedding"] = snapshot.generation
+                if record:
+                    record = replace(record, seconds=time.monotonic() - refresh.started)
+                if self.settings.rade or self.settings.ambiguity:
+                    self._to_analyse = snapshot, embedding, record.version if record else self._state.version
+                    self._row_maps["waiting"] = RowMap.of(snapshot)
+                    self._generations.setdefault("analysis", snapshot.generation)
+                # The backlog rises before the pending events fall, so the status never looks settled in between.
+                if self._listener:
+                    solved, folded = np.flatnonzero(snapshot.active & remain), live.table.written
+                    newer = self._node_vectors(folded[occupied[folded]])
+                    vectors = Factorisation(solved, embedding.source, embedding.target, live.typical_norm, newer)
+                    self._tell_refreshed(vectors, record, refresh.state.events)
+                if record:
+                    self._count(refresh, record)
+        if self._listener:
+            refresh.measure(embedding, live.table)
+
+    def _renumber(self, kept: Rows, since: Changes) -> Changes:
+        """Give the graph the rows of a compact snapshot, followed by those that have come into use since."""
+        used = self._graph.occupied()
+        used[since.pairs], used[kept] = True, False
+        order = np.concatenate((kept, np.flatnonzero(used)))
+        maps = {name: rows.after(order) for name, rows in self._row_maps.items()}
+        self._graph = self._graph.renumbered(order)
+        self._row_maps.update(maps)
+        return Changes(inverted(order, len(used))[since.pairs], since.deltas)
+
+    def _tell_refreshed(self, vectors: Factorisation | None, record: RefreshRecord | None, events: int) -> None:
+        if self._listener:
+            version = record.version if record else self._state.version
+            self._listener(Refreshed(self._graph.roster(), vectors, record, version, self._state.epoch, events))
+
+    def _count(self, refresh: Refresh, record: RefreshRecord) -> None:
+        self._update(
+            version=record.version,
+            last_refresh=record,
+            realign=False,
+            refreshed_events=refresh.state.events,
+            refreshed_revision=refresh.state.revision,
+            revision=self._state.revision + (not record.converged),  # the next tick goes on from here
+        )
+        self._pending_since = refresh.started if self._state.events > refresh.state.events else None
+        self._metrics.refreshes.inc()
+        self._metrics.refresh_duration.observe(record.seconds)
+
+    def _seat(self, representatives: tuple[str | None, ...]) -> None:
+        before = self._state.representatives
+        if representatives == before:
+            return
+        self._update(representatives=representatives, slot_table=self._state.slot_table + 1)
+        if replaced := sum(old is not None and old != new for old, new in zip(before, representatives, strict=False)):
+            self._metrics.representative_changes.inc(replaced)
+            log.info("slot table %d: %d representatives changed", self._state.slot_table, replaced)

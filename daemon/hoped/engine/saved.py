@@ -1,0 +1,65 @@
+"""The engine as a checkpoint holds it, and what new settings do to it."""
+
+import dataclasses
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from hoped.engine.state import EngineState
+from hoped.errors import HopedError
+from hoped.graph import Graph, GraphRules
+from hoped.graph.storage import graph_from_arrays
+from hoped.settings import Settings
+from hoped_solver import Embedding
+
+log = logging.getLogger(__name__)
+
+MODEL_SETTINGS = ("dim", "proximity", "beta", "alpha", "tol", "rade", "rade_dim", "ambiguity")
+
+
+@dataclass(frozen=True)
+class SavedEngine:
+    rules: GraphRules
+    model: dict[str, Any]
+    state: EngineState
+    graph: dict[str, np.ndarray]
+    embedding: dict[str, np.ndarray]  # empty before the first refresh
+
+    def own_settings(self, settings: Settings) -> Settings:
+        """`settings`, with the graph's rules and the model as they were saved."""
+        return settings.model_copy(update=dataclasses.asdict(self.rules) | self.model)
+
+    def restore(self, settings: Settings) -> tuple[Graph, EngineState, Embedding | None]:
+        """A new dim or proximity starts a new epoch."""
+        _check_rules(self.rules, GraphRules.of(settings))
+        state, embedding = self.state, None
+        changed = {name for name, value in self.model.items() if getattr(settings, name) != value}
+        if changed & {"dim", "proximity"}:
+            state = replace(state, epoch=state.epoch + 1, last_refresh=None)
+            log.warning("a new dim or proximity: the graph is kept, and the vectors start epoch %d", state.epoch)
+        elif self.embedding:
+            embedding = Embedding.from_arrays(self.embedding, self.own_settings(settings).chosen_proximity())
+        if not settings.rade:
+            state = replace(state, representatives=())
+        if state.events and changed & {"dim", "proximity", "beta", "alpha", "tol"}:
+            state = replace(state, revision=state.revision + 1)
+        return graph_from_arrays(self.graph, self.rules), state, embedding
+
+
+def _check_rules(saved: GraphRules, wanted: GraphRules) -> None:
+    def shown(value: object) -> str:
+        return "unset" if value is None else f"{value:.10g}s" if type(value) in (int, float) else str(value).lower()
+
+    differences = [
+        f"{name} was {shown(value)} and is now {shown(getattr(wanted, name))}"
+        for name, value in dataclasses.asdict(saved).items()
+        if value != getattr(wanted, name)
+    ]
+    if differences:
+        raise HopedError(
+            f"the stored graph was built under other settings: {'; '.join(differences)}. Nothing was changed. "
+            "Go back to those settings, or give a new --state folder to rebuild the graph from the input"
+        )

@@ -1,0 +1,52 @@
+"""What the engine must remember across a restart, besides its arrays."""
+
+import uuid
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from hoped.engine.results import Precedent
+from hoped.model.records import RefreshRecord
+
+
+class EngineState(Struct, kw_only=True, frozen=True):
+    """The engine replaces it as a whole, so that any thread can read a consistent one without a lock."""
+
+    graph_id: str | None = None  # as in a refresh record; None in a state of checkpoint format 1
+    position: dict[str, Any] | None = None  # in the input
+    inputs: tuple[str, ...] = ()  # as in a refresh record
+    events: int = 0
+    rejected: int = 0
+    refreshed_events: int = 0
+    revision: int = 0  # rises with anything that calls for a refresh
+    refreshed_revision: int = 0
+    version: int = 0
+    epoch: int = 1
+    last_refresh: RefreshRecord | None = None
+    outlying_weight: float = 0  # one that a refresh has accepted
+    has_erased: bool = False
+    slot_table: int = 0
+    representatives: tuple[str | None, ...] = ()
+    realign: bool = False  # the output is ahead of the embedding, so the next refresh takes its coordinates
+
+    @property
+    def stale(self) -> bool:
+        return self.revision != self.refreshed_revision
+
+    @property
+    def offsets(self) -> dict[str, int]:
+        return dict(self.position.get("offsets", {})) if self.position else {}
+
+    def continuing(self, precedent: Precedent) -> "EngineState":
+        """Versions, epochs and slot tables never fall. An epoch goes on only if it is known to fit."""
+        state = replace(self, graph_id=precedent.graph_id or self.graph_id or uuid.uuid4().hex)
+        if precedent.epoch >= self.epoch:
+            state = replace(state, epoch=precedent.epoch + (not precedent.fits))
+        if precedent.slot_table > self.slot_table:
+            state = replace(state, slot_table=precedent.slot_table, representatives=precedent.representatives)
+        if precedent.version > self.version or precedent.has_vectors:
+            state = replace(
+                state, version=max(self.version, precedent.version), revision=self.revision + 1, realign=True
+            )
+        return state

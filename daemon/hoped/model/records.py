@@ -1,0 +1,95 @@
+"""The output topics and the JSON values on them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+EMBEDDINGS = "embeddings"
+RADE = "rade"
+REPRESENTATIVES = "representatives"
+AMBIGUITY = "ambiguity"
+REFRESHES = "refreshes"
+REJECTED = "rejected"
+
+BACKFILL = "backfill"  # among a refresh record's inputs
+
+COMPACTED_TOPICS = (EMBEDDINGS, RADE, REPRESENTATIVES, AMBIGUITY)
+TOPICS = (*COMPACTED_TOPICS, REFRESHES, REJECTED)
+
+
+class Message(NamedTuple):
+    """One output record. `topic` is one of `TOPICS`, without the prefix. A `value` of None is a tombstone."""
+
+    topic: str
+    key: str | None
+    value: bytes | None
+
+
+class EmbeddingRecord(Struct, gc=False):
+    id: str
+    source: list[float]
+    target: list[float]
+    version: int
+    epoch: int
+    provisional: bool
+
+
+class RadeRecord(Struct, gc=False):
+    id: str
+    vector: list[float]
+    version: int
+    table: int
+
+
+class RepresentativesRecord(Struct):
+    """Keyed by `table` in decimal. A slot is None while it is empty, or once its node is gone."""
+
+    table: int
+    representatives: list[str | None]
+    version: int
+
+
+class AmbiguityRecord(Struct, omit_defaults=True):
+    id: str
+    score: float
+    version: int
+    split: tuple[list[str], list[str]] | None = None
+
+
+class RefreshRecord(Struct, kw_only=True, frozen=True):
+    version: int
+    epoch: int
+    time: float
+    offsets: dict[str, int]  # for each input partition, the first offset that the refresh does not hold
+    inputs: tuple[str, ...] = ()  # what the graph was built from: "backfill", and the id of each topic
+    graph_id: str | None = None  # random, and kept by the state that may write to this output
+    nodes: int
+    edges: int
+    dim: int
+    proximity: str
+    beta: float | None
+    singular_values: list[float]
+    approximation_error: float
+    residual: float
+    converged: bool
+    steps: int
+    warm: bool
+    seconds: float
+    drift: float
+    moved: int
+
+
+class RejectedRecord(Struct):
+    position: dict[str, Any]  # topic, partition and offset, or file and line; `index` within an array of events
+    reason: str
+    record: str  # cut to a bounded size
+
+
+def as_decimals(rows: NDArray[np.floating]) -> Any:
+    """Nested lists that print short in JSON: each row keeps seven digits of its largest entry, as float32 does."""
+    wide = rows.astype(np.float64)
+    largest = np.abs(wide).max(axis=-1, keepdims=True, initial=1e-45)
+    scale = 10.0 ** (6 - np.floor(np.log10(largest)))
+    return (np.round(wide * scale) / scale + 0.0).tolist()

@@ -1,0 +1,117 @@
+"""Whether a daemon's graph is the one behind the vectors on its output. One that is not must leave them alone."""
+
+import logging
+
+from hoped.engine.results import Precedent
+from hoped.engine.state import EngineState
+from hoped.errors import HopedError
+from hoped.model.records import BACKFILL, RefreshRecord
+from hoped.publish.recovery import ReadBack
+from hoped.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_WAY_ON = (
+    "Restore the state folder from a backup, or use another output. To replace the vectors with those of the graph "
+    "that can still be read, start once with --accept-gap"
+)
+
+
+class Ownership:
+    """`saved` is the state as it was found, and `inputs` are those that this run will build its graph from."""
+
+    def __init__(self, settings: Settings, saved: EngineState, inputs: set[str]) -> None:
+        self._settings, self._saved, self._inputs = settings, saved, inputs
+        self._rebuilds = saved.position is None
+        self._replaces = False  # the user has asked for another graph's vectors to be replaced
+
+    def check_origin(self, found: ReadBack) -> None:
+        """What can be told before any event is read."""
+        if (last := found.last_refresh) is None:
+            return
+        if self._rebuilds:
+            for name in set(last.inputs) - self._inputs:
+                other = f"another input, the topic with the id {name}"
+                self._refuse_or_replace(
+                    f"hold {'a backfill, and no --backfill was given' if name == BACKFILL else other}"
+                )
+        elif not self._is_same_graph(last):
+            raise HopedError(
+                "the vectors on the output belong to another graph than the one in the state folder: they were made "
+                f"from {_described(last.inputs)}, and the state from {_described(self._saved.inputs)}. Nothing was "
+                "changed. Give this daemon its own output, or the state folder that belongs to this one. To replace "
+                "the vectors, start once with a new state folder and --accept-gap"
+            )
+
+    def check_start_is_kept(self, reaches_start: bool, has_vectors: bool) -> None:
+        """Refuse to replace a whole graph's vectors with a partial graph's."""
+        if reaches_start or not self._rebuilds:
+            return
+        problem = "there is no saved state, and the input no longer holds its first events"
+        if has_vectors and not self._settings.accept_gap:
+            raise HopedError(f"{problem}, so the graph behind the vectors on the output cannot be rebuilt. {_WAY_ON}")
+        log.warning("%s: the graph starts with the oldest that it has", problem)
+
+    def is_settled(self, found: ReadBack) -> bool:
+        """Whether `check_graph` has nothing left to find."""
+        return not found.records or (not self._rebuilds and self._is_proven(found))
+
+    def check_graph(self, found: ReadBack, offsets: dict[str, int], published: int, missing: int) -> None:
+        """Once caught up. Of the `published` nodes on the output, so many are `missing` from the graph."""
+        if self._rebuilds and found.last_refresh:
+            for part, offset in found.last_refresh.offsets.items():
+                if (end := offsets.get(part, 0)) < offset and not self._settings.accept_gap:
+                    self._refuse_or_replace(
+                        f"hold the input's partition {part} up to offset {offset}, but it ends at {end}"
+                    )
+        # A file has no id, and a first fill no refresh record yet.
+        if not self._is_proven(found) and 2 * missing > published:
+            self._refuse_or_replace(
+                f"are of another graph: {missing:,} of their {published:,} nodes are not in this one"
+            )
+
+    def precedent(self, found: ReadBack, epoch: int, begun_version: int) -> Precedent:
+        """What the engine, now in `epoch`, must continue."""
+        last, settings = found.last_refresh, self._settings
+        top_epoch = max(found.vector_epoch, last.epoch if last else 0)
+        if last and last.epoch == top_epoch:
+            fits = (last.dim, last.proximity) == (settings.dim, settings.proximity)
+        else:
+            fits = not self._rebuilds and top_epoch == epoch
+        return Precedent(
+            version=max(found.version, begun_version),
+            epoch=top_epoch,
+            fits=fits,
+            has_vectors=found.vector_epoch > 0,
+            slot_table=found.slot_table,
+            representatives=found.representatives,
+            graph_id=last.graph_id if last and not self._replaces else None,
+        )
+
+    def _is_same_graph(self, last: RefreshRecord) -> bool:
+        saved = self._saved
+        if last.graph_id is None or saved.graph_id is None:  # written by the first release
+            return set(last.inputs) <= self._inputs
+        return last.graph_id == saved.graph_id or (_has_topic(last) and set(last.inputs) == set(saved.inputs))
+
+    def _is_proven(self, found: ReadBack) -> bool:
+        if (last := found.last_refresh) is None:
+            return found.continues
+        return _has_topic(last) or (last.graph_id == self._saved.graph_id and bool(last.graph_id or found.continues))
+
+    def _refuse_or_replace(self, problem: str) -> None:
+        if not self._settings.accept_gap:
+            state = "there is no saved state, and " if self._rebuilds else ""
+            raise HopedError(f"{state}the vectors on the output {problem}. {_WAY_ON}")
+        self._replaces = True
+
+
+def _has_topic(record: RefreshRecord) -> bool:
+    return any(name != BACKFILL for name in record.inputs)
+
+
+def _described(inputs: tuple[str, ...]) -> str:
+    return (
+        " and ".join("a backfill" if name == BACKFILL else f"the topic with the id {name}" for name in inputs)
+        or "a file"
+    )

@@ -1,0 +1,1 @@
+"""Questions about nodes, shared by the HTTP API and the Subscriber. Nothing here imports numba."""

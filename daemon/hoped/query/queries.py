@@ -1,0 +1,149 @@
+"""Questions about the nodes of a view, shared by the HTTP API and the Subscriber."""
+
+from collections.abc import Iterable, Sequence
+from typing import get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hoped.errors import HopedError
+from hoped.model.records import as_decimals
+from hoped.query.answers import AmbiguousNode, Match, Matches, Node, NodeId, Recommendations, Score, Scores, Share
+from hoped.query.view import BATCH, Nodes
+from hoped.vectors.movement import noise_floor
+from hoped.vectors.table import Ranking, Side, VectorTable
+
+_DESCRIBED_BY = 10
+_WHY_ZERO = "it is new, or has no such edges, or lies outside the part of the graph that the dimensions cover"
+
+
+class UnknownNodeError(HopedError, LookupError):
+    def __init__(self, node: str) -> None:
+        super().__init__(f"there is no node {node[:200]!r}")
+
+
+def describe(view: Nodes, node: str) -> Node:
+    row = row_of(view, node)
+    source, target = view.vectors().read([row])
+    rade = view.rade(row)
+    return Node(
+        id=node,
+        source=as_decimals(source[0]),
+        target=as_decimals(target[0]),
+        rade=None if rade is None else as_decimals(rade[0]),
+        described_by=described_by(view, row, _DESCRIBED_BY),
+        ambiguity=view.ambiguity(row),
+        split=view.split(row),
+        version=view.version,
+        epoch=view.epoch,
+    )
+
+
+def described_by(view: Nodes, row: int, count: int) -> list[Share]:
+    """The representatives with the largest weights in a node's RaDE vector."""
+    if (rade := view.rade(row)) is None:
+        return []
+    weights, names = rade
+    shares: list[Share] = []
+    for slot in np.argsort(-weights, kind="stable").tolist():
+        if len(shares) == count or weights[slot] <= 0:
+            break
+        if (name := names[slot]) is not None:
+            shares.append(Share(name, slot, round(float(weights[slot]), 7)))
+    return shares
+
+
+def recommend(view: Nodes, node: str, k: int, exclude: Iterable[NodeId] = ()) -> Recommendations:
+    row, table = row_of(view, node), view.vectors()
+    known = view.out_neighbours(row)
+    answer = Recommendations(
+        id=node, results=[], known_edges_excluded=known is not None, version=view.version, epoch=view.epoch
+    )
+    source = table.read([row])[0][0]
+    if _length(source) <= noise_floor(view.singular_values):
+        answer.message = f"This node's source vector is zero, so nothing can be recommended: {_WHY_ZERO}."
+        return answer
+    names = list(map(str, exclude))
+    excluded = (view.rows(names[start : start + BATCH]) for start in range(0, len(names), BATCH))
+    left_out = np.concatenate([[row], *excluded, *([] if known is None else [known])], dtype=np.int64)
+    if known is None:
+        answer.message = "Known edges were not left out, since a replica has no edges. Pass their targets in `exclude`."
+    ranking = table.top_targets(source, k, left_out)
+    if len(ranking.rows) < k or ranking.scores[-1] < 0:
+        ranking = _with_zero_targets(view, table, ranking, k, left_out.tolist())
+    answer.results = _matches(view, ranking)
+    return answer
+
+
+def similar(view: Nodes, node: str, k: int, side: Side = "both") -> Matches:
+    if side not in get_args(Side):
+        raise ValueError(f"side is {side!r}: give one of {get_args(Side)}")
+    row, table = row_of(view, node), view.vectors()
+    (source,), (target,) = table.read([row])
+    answer = Matches(id=node, results=[], version=view.version, epoch=view.epoch)
+    length = _length({"source": source, "target": target, "both": (source, target)}[side])
+    if length > noise_floor(view.singular_values):
+        answer.results = _matches(view, table.most_similar(source, target, k, [row], side))
+    else:
+        vectors = "vectors are" if side == "both" else f"{side} vector is"
+        answer.message = f"This node's {vectors} zero, so no node is similar to it: {_WHY_ZERO}."
+    return answer
+
+
+def score(view: Nodes, source: str, target: str) -> Score:
+    answer = scores(view, [(source, target)])
+    if answer.scores[0] is None:
+        raise UnknownNodeError(answer.unknown[0])
+    return Score(source, target, answer.scores[0], answer.version, answer.epoch)
+
+
+def scores(view: Nodes, pairs: Sequence[tuple[NodeId, NodeId]]) -> Scores:
+    table = view.vectors()
+    answer = Scores([], [], view.version, view.epoch)
+    unknown: dict[str, None] = {}
+    for start in range(0, len(pairs), BATCH // 2):
+        names = [str(name) for source, target in pairs[start : start + BATCH // 2] for name in (source, target)]
+        found = view.rows(names)
+        unknown |= {names[index]: None for index in np.flatnonzero(found < 0)}
+        rows = found.reshape(-1, 2)
+        known = (rows >= 0).all(axis=1)
+        products = np.full(len(rows), None)
+        sources, targets = table.read(rows[known, 0])[0], table.read(rows[known, 1])[1]
+        products[known] = np.einsum("ij,ij->i", sources, targets, dtype=np.float64)
+        answer.scores += products.tolist()
+    answer.unknown = list(unknown)
+    return answer
+
+
+def most_ambiguous(view: Nodes, k: int) -> list[AmbiguousNode]:
+    rows = view.most_ambiguous(max(k, 0))
+    return [
+        AmbiguousNode(node, value, view.split(row))
+        for row, node in zip(rows.tolist(), view.ids(rows), strict=True)
+        if node is not None and (value := view.ambiguity(row))
+    ]
+
+
+def row_of(view: Nodes, node: str) -> int:
+    if (row := view.row(node)) is None:
+        raise UnknownNodeError(node)
+    return row
+
+
+def _with_zero_targets(view: Nodes, table: VectorTable, ranking: Ranking, k: int, left_out: list[int]) -> Ranking:
+    """The table passes over zero targets, but their score of 0 beats a negative one."""
+    occupied = view.occupied()
+    zero = np.flatnonzero(occupied & (table.norms(len(occupied))[1] == 0))[: 2 * k + len(left_out)]
+    zero = np.setdiff1d(zero, [*left_out, *ranking.rows])
+    rows, values = np.concatenate((ranking.rows, zero)), np.concatenate((ranking.scores, np.zeros(len(zero))))
+    best = np.argsort(-values, kind="stable")[:k]
+    return Ranking(rows[best], values[best])
+
+
+def _length(vectors: ArrayLike) -> float:
+    return float(np.linalg.norm(np.asarray(vectors, np.float64)))
+
+
+def _matches(view: Nodes, ranking: Ranking) -> list[Match]:
+    named = zip(view.ids(ranking.rows), ranking.scores.tolist(), strict=True)
+    return [Match(node, value) for node, value in named if node is not None]

@@ -1,1 +1,0 @@
-"""Refreshing the embedding, and keeping it current in between."""

@@ -1,0 +1,1 @@
+"""Tables of vectors, and how far vectors have moved. Nothing here imports numba."""

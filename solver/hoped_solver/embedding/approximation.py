@@ -1,0 +1,103 @@
+"""How much of the proximity matrix an embedding leaves out."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, lgmres
+
+from hoped_solver.arrays import Array
+from hoped_solver.embedding.result import Embedding
+from hoped_solver.errors import InputError
+from hoped_solver.graph.adjacency import checked_graph
+from hoped_solver.proximity.pair import Pair
+from hoped_solver.spaces.blocks import PANEL, Block, padded
+from hoped_solver.spaces.local import LocalSpace
+from hoped_solver.spaces.precision import SINGLE_PRECISION_SPREAD, one_blas_thread
+
+EXACT_NODES = 1024
+STANDARD_ERROR = 0.004
+MOST_PANELS = 64
+SERIES_TERMS = 100
+KRYLOV_RESTARTS = 100
+
+
+def approximation_error(adjacency: Any, embedding: Embedding) -> float:
+    """‖S − source targetᵀ‖_F / ‖S‖_F for the graph that `embedding` was solved on, and 0 if S is zero.
+
+    It is exact up to 1,024 nodes. Above that it is estimated from columns of random signs, to a standard error of about
+    0.004. They are the same at each call, so the trend over a changing graph is smooth.
+    """
+    if (shape := np.shape(adjacency)) != (len(embedding.source),) * 2:
+        raise InputError(f"the matrix has shape {shape}, but the embedding has {len(embedding.source)} nodes")
+    graph = checked_graph(adjacency, embedding.active)
+    sigma = embedding.singular_values
+    if not sigma[0]:
+        return 0.0
+    exact = graph.nodes <= EXACT_NODES
+    single = (
+        not exact
+        and sigma[0] < SINGLE_PRECISION_SPREAD * sigma[-1]
+        and 1e-12 < sigma[0] < (30 if embedding.beta else 1e12)
+    )
+    with one_blas_thread():
+        space = LocalSpace(graph.nodes, np.float32 if single else np.float64)
+        pair = embedding.proximity.pair(graph, space, embedding.beta)
+        kept = float(((sigma / sigma[0]) ** 2).sum())
+        if exact:
+            identity = space.put(np.eye(graph.nodes, padded(graph.nodes)))
+            tail = float(_left_out(pair, embedding, identity, exact).sum())
+        else:
+            tail = _estimated_tail(pair, embedding, kept)
+    return math.sqrt(tail / (tail + kept))
+
+
+def _estimated_tail(pair: Pair, embedding: Embedding, kept: float) -> float:
+    """One panel of probes is enough unless a few directions make up most of what is left out."""
+    samples = np.zeros(0)
+    for seed in range(MOST_PANELS):
+        samples = np.append(samples, _left_out(pair, embedding, pair.space.signs(PANEL, seed), exact=False))
+        tail, spread = samples.mean(), samples.std(ddof=1) / math.sqrt(len(samples))
+        if math.sqrt((tail + spread) / (tail + spread + kept)) - math.sqrt(tail / (tail + kept)) <= STANDARD_ERROR:
+            break
+    return float(tail)
+
+
+def _left_out(pair: Pair, embedding: Embedding, probes: Block, exact: bool) -> Array:
+    """‖(S − source targetᵀ) z‖² for each probe z, in units of σ₁² so that it stays in the range of float32."""
+    space, top = pair.space, embedding.singular_values[0]
+    probes = space.compute(probes, against=[space.put(embedding.target)])
+    start = space.compute(pair.ml(probes) * (pair.scale / top))
+    whole = _solved_densely(pair, start) if exact else _solved(pair, start, 2e-4 / pair.inverse_norm(top / pair.scale))
+    return space.compute(whole - space.put(embedding.source) @ (probes.gram / top)).squares
+
+
+def _solved_densely(pair: Pair, block: Block) -> Block:
+    """Mg⁻¹ block, on a small graph."""
+    space = pair.space
+    identity = space.put(np.eye(space.nodes, block.width))
+    mg = space.compute(identity - pair.n(identity))
+    return space.put(np.linalg.solve(mg.data.array[:, : space.nodes], block.data.array))
+
+
+def _solved(pair: Pair, block: Block, accuracy: float) -> Block:
+    """Mg⁻¹ block, to a relative residual of `accuracy`: by its series, or where that is slow by a Krylov method."""
+    space, shape = pair.space, block.data.array.shape
+    term, total = block, space.compute(block)
+    for _ in range(SERIES_TERMS):
+        term = space.compute(pair.n(term))
+        if not term.squares.sum() > accuracy**2 * total.squares.sum():
+            return total
+        total = space.compute(total + term, over=total)
+
+    def mg(flat: Array) -> Array:
+        x = space.put(flat.reshape(shape))
+        product = space.compute(x - pair.n(x))
+        return np.array(product.data.array).ravel()
+
+    operator = LinearOperator((math.prod(shape),) * 2, mg, dtype=space.dtype)
+    rtol = max(accuracy, 100 * float(np.finfo(space.dtype).eps))
+    flat, _ = lgmres(
+        operator, block.data.array.ravel(), total.data.array.ravel(), rtol=rtol, maxiter=KRYLOV_RESTARTS, inner_m=10
+    )
+    return space.put(flat.reshape(shape))

@@ -1,0 +1,1 @@
+"""The caller's graph: its checked matrix, its spectral bounds and its undirected view."""

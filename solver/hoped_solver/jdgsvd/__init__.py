@@ -1,0 +1,1 @@
+"""The Jacobi-Davidson iteration for the generalised SVD. `iteration` has the method."""

@@ -1,0 +1,1 @@
+"""Where the tall blocks of a solve live: in this process, or on a cluster."""

@@ -1,0 +1,159 @@
+import json
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from hoped.commands.evaluate import run
+from hoped.errors import HopedError
+from hoped.evaluate import evaluate, ranking, splits
+from hoped.graph import GraphRules
+from hoped.model.events import ADD, DELETE, EventBatch
+from hoped.settings import Settings
+from hoped.synthetic import social_graph
+from tests.support.graphs import adjacency
+
+PAIRS = social_graph(300, 3000).pairs
+
+
+def written(tmp_path, rows, header="source,target"):
+    np.savetxt(path := tmp_path / "edges.csv", rows, "%d", ",", header=header, comments="")
+    return path
+
+
+def katz(matrix):
+    scaled = 0.5 * matrix / np.linalg.norm(matrix, 2)
+    return np.linalg.solve(np.eye(len(matrix)) - scaled, scaled)
+
+
+def test_average_precision_by_hand():
+    hits = np.array([[1, 0, 1, 0], [0, 0, 0, 1], [0, 0, 0, 0]], bool)
+    assert ranking.mean_average_precision(hits, 4) == pytest.approx(((1 + 2 / 3) / 2 + 1 / 4) / 3)
+    assert ranking.mean_average_precision(hits, 2) == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rankings_agree_with_a_full_sort(monkeypatch, seed):
+    monkeypatch.setattr(ranking, "_SCORES_AT_ONCE", 5000)
+    rng = np.random.default_rng(seed)
+    scores = rng.integers(-20, 10**seed + 1, (400, 400)).astype(np.float32)
+    known, truth = (sp.csr_array(rng.random((400, 400)) < 0.3) for _ in range(2))
+    sources = rng.permutation(400)[:50]
+    allowed = np.where(known.toarray() | np.eye(400, dtype=bool), 0, scores)[sources]
+    true = truth.toarray()[sources] & (allowed > 0)
+
+    ranked = true.ravel()[np.argsort(-allowed.ravel(), kind="stable")]
+    precision = ranking.pair_precision(scores.__getitem__, sources, truth, known, (5, 100))
+    assert precision == {k: ranked[:k].mean() for k in (5, 100)}
+    each = np.take_along_axis(true, np.argsort(-allowed, kind="stable"), axis=1)
+    assert np.array_equal(ranking.recommended_hits(scores.__getitem__, sources, truth, known, 10), each[:, :10])
+
+
+def test_baselines_agree_with_their_formulas():
+    a = adjacency(PAIRS).toarray()
+    found = {name: scorer(np.arange(300)) for name, scorer in ranking.baselines(3 * adjacency(PAIRS)).items()}
+    assert np.array_equal(found["popularity"][7], a.sum(axis=0))
+    assert np.array_equal(found["common-neighbors"], a @ a)
+    assert np.allclose(found["adamic-adar"], a / (a.sum(axis=0) + a.sum(axis=1)) @ a)
+
+
+@pytest.mark.parametrize("undirected", [False, True])
+def test_a_random_split_leaks_no_hidden_edge(undirected):
+    rng = np.random.default_rng(0)
+    whole = adjacency(np.vstack([PAIRS, PAIRS[:, ::-1]]) if undirected else PAIRS)
+    for split in (splits.hide_edges(whole, undirected, rng), splits.hide_out_edges(whole, undirected, rng)[0]):
+        assert split.seen.nnz + split.hidden.nnz == whole.nnz
+        assert (split.seen + split.hidden != whole).nnz == 0
+        assert 0.18 < split.hidden.nnz / whole.nnz < (0.4 if undirected else 0.23)
+        assert not undirected or (split.seen != split.seen.T).nnz == 0
+
+
+def test_a_split_by_time_sees_nothing_of_the_future():
+    old = [(str(i), str(i + 1), ADD, i) for i in range(8)]
+    later = [("0", "5", ADD, 20), ("0", "new", ADD, 21), ("0", "1", ADD, 22), ("1", "2", DELETE, np.nan)]
+    source, target, op, time = zip(*later, *old, strict=True)
+    batch = EventBatch.of(source, target, op=op, time=time)
+    split = splits.hide_latest([batch], GraphRules(repeats="sum"), np.random.default_rng(0))
+    assert (split.time, split.unscored, split.hidden.nnz) == (20, 1, 1)
+    assert split.seen.data.tolist() == [1] * 8
+    (first,), (sixth,) = split.hidden.nonzero()
+    assert np.linalg.matrix_power(split.seen.toarray(), 5)[first, sixth] == 1
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        (np.arange(100) // 25, 0.25),
+        (np.digitize(np.arange(100), [10, 85]), 0.15),
+        (np.arange(100) >= 54, "46% or 0%"),
+        (np.arange(100) >= 1, "99% or 0%"),
+        (np.zeros(100), "100% or 0%"),
+        ([*range(99), np.nan], "missing in 1 of 100"),
+    ],
+)
+def test_a_split_by_time_hides_about_a_fifth_or_says_why_not(times, expected):
+    batch = EventBatch.of([str(i % 10) for i in range(100)], [f"t{i // 10}" for i in range(100)], time=times)
+    split = splits.hide_latest([batch], GraphRules(), np.random.default_rng(0))
+    if isinstance(expected, str):
+        assert expected in split
+    else:
+        assert split.share == expected == (100 - split.seen.nnz) / 100
+
+
+def test_the_report_agrees_with_a_dense_svd(tmp_path):
+    path = written(tmp_path, np.column_stack([PAIRS, np.arange(3000)]), "source,target,time")
+    report = evaluate(path, Settings(dim=16, tol=1e-4))
+    assert (report.nodes, report.edges, report.split, report.split_time) == (300, 3000, "time", 2400)
+
+    squares = np.linalg.svdvals(katz(adjacency(PAIRS).toarray())) ** 2
+    assert [row.dim for row in report.dimensions] == [8, 16, 32]
+    for row in report.dimensions:
+        assert row.approximation_error == pytest.approx(np.sqrt(squares[row.dim :].sum() / squares.sum()), abs=0.02)
+        assert row.rmse == pytest.approx(np.sqrt(squares[row.dim :].sum()) / 300, rel=0.05)
+
+    seen = adjacency(PAIRS[:2400]).toarray()
+    hidden = adjacency(PAIRS[2400:]).toarray()[: len(seen), : len(seen)]
+    u, s, vt = np.linalg.svd(katz(seen))
+    scores = np.where(seen + np.eye(len(seen)), -np.inf, u[:, :16] * s[:16] @ vt[:16])
+    hits = np.take_along_axis(hidden, np.argsort(-scores), axis=1)[hidden.any(axis=1), :10]
+    averages = [np.mean((np.arange(row.sum()) + 1) / (row.nonzero()[0] + 1)) if row.any() else 0 for row in hits]
+    assert report.recommendation.map["hope"][10] == pytest.approx(np.mean(averages), abs=0.003)
+    assert report.recommendation.map["hope"][10] == report.dimensions[1].map_at_10
+    best = hidden.ravel()[np.argsort(-scores.ravel())[:100]]
+    assert report.link_prediction.precision["hope"][100] == pytest.approx(best.mean(), abs=0.011)
+    assert report.unscored_edges == 600 - hidden.sum()
+
+
+def test_the_command_prints_a_table_or_the_same_json_each_time(tmp_path, capsys):
+    outputs = []
+    for as_json in (True, True, False):
+        run(written(tmp_path, PAIRS), Settings(dim=8), as_json=as_json)
+        outputs.append(capsys.readouterr().out)
+    assert outputs[0] == outputs[1]
+    report = json.loads(outputs[0])
+    assert (report["split"], report["split_reason"], report["hidden_share"]) == ("random", "no edge has a time", 0.2)
+    assert "since no edge has a time: 20%" in outputs[2]
+    for by_k in report["recommendation"]["map"].values():
+        assert by_k["10"] > 0.03
+        assert f"{by_k['10']:.4f}" in outputs[2]
+
+
+@pytest.mark.parametrize("proximity", ["katz", "common-neighbors"])
+@pytest.mark.parametrize("rows", [[(0, i) for i in range(1, 12)], [(i, i + 20) for i in range(12)]])
+def test_degenerate_graphs_give_finite_figures(tmp_path, capsys, rows, proximity):
+    run(written(tmp_path, rows), Settings(dim=4, proximity=proximity), as_json=True)
+    report = json.loads(capsys.readouterr().out)
+    assert all(0 <= row["approximation_error"] <= 1 and row["map_at_10"] == 0 for row in report["dimensions"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "header", "settings", "message"),
+    [
+        (np.zeros((0, 2)), "source,target", {}, "gives 0 edges"),
+        ([(i, i + 1, i) for i in range(20)], "source,target,time", {}, "nothing to predict"),
+        (PAIRS, "source,target", {"beta": 5, "dim": 4}, "beta"),
+    ],
+)
+def test_what_cannot_be_evaluated_is_refused(tmp_path, rows, header, settings, message):
+    with pytest.raises(HopedError, match=message):
+        evaluate(written(tmp_path, rows, header), Settings(**settings))
