@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from msgspec.structs import replace
 
-from hoped.engine.analysis import LONGEST_GROUP, Analysis, RowMap, analyse
+from hoped.engine.analysis import Analysis, RowMap, analyse
 from hoped.engine.live import LiveVectors
 from hoped.engine.reader import Reader
 from hoped.engine.refresh import Anchors, Progress, Refresh, with_graph_rows
-from hoped.engine.results import Analysed, Applied, Factorisation, Listener, NodeVectors, Precedent, Refreshed
+from hoped.engine.results import Analysed, Applied, Factorisation, Listener, NodeVectors, Precedent, Refreshed, Roster
 from hoped.engine.saved import MODEL_SETTINGS, SavedEngine
 from hoped.engine.state import EngineState
 from hoped.engine.weight_checks import check_weights
@@ -29,7 +30,7 @@ from hoped.model.source import Position
 from hoped.settings import Settings
 from hoped.vectors.table import VectorTable
 from hoped_solver import Embedding
-from hoped_solver.arrays import Floats, Rows, inverted
+from hoped_solver.arrays import Flags, Floats, Rows, grown, inverted
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +79,7 @@ class Engine:
         self._analysis: Analysis | None = None
         self._to_analyse: tuple[Snapshot, Embedding, int] | None = None
         self._row_maps = {"analysis": RowMap(np.zeros(0, np.int32), 0)}  # also of those that wait or run
+        self._listed: Flags | None = None  # the rows whose present node a roster has named; None if that is not known
         self._refresh_wanted = False
         self._pending_since = time.monotonic() if self._state.events > self._state.refreshed_events else None
         self._changes_since_snapshot = 0
@@ -248,21 +250,19 @@ class Engine:
             with self._lock:
                 self._tell_refreshed(None, None, self._state.refreshed_events)
             raise
+        # The names are looked up a few at a time, so that ingest goes on.
+        with self._lock:
+            named = Reader(self._lock, self._graph, self._state, self._table, analysis, maps["running"])
+        representatives, splits = named.representatives(), named.leading_splits() if self._listener else {}
         with self._lock:
             self._analysis, maps["analysis"] = analysis, maps.pop("running")
             self._generations["analysis"] = snapshot.generation
-            reader = self.reader()
-            self._seat(tuple(reader.representatives()))
+            self._seat(tuple(self._graph.names(self._graph.find([node or "" for node in representatives]))))
             if self._listener:
-                splits = {
-                    row: (reader.analysed_ids(first[:LONGEST_GROUP]), reader.analysed_ids(second[:LONGEST_GROUP]))
-                    for row, (first, second) in analysis.splits.items()
-                }
                 rade = analysis.rade.vectors if analysis.rade else None
                 scores = analysis.ambiguity.scores if analysis.ambiguity else None
-                nodes = self._graph.roster(), maps["analysis"].in_snapshot
                 table = self._state.slot_table, self._state.representatives
-                self._listener(Analysed(*nodes, version, rade, *table, scores, splits))
+                self._listener(Analysed(maps["analysis"].in_snapshot, version, rade, *table, scores, splits))
             if self._to_analyse is work:
                 self._to_analyse = None
 
@@ -298,10 +298,12 @@ class Engine:
         self._live.clear(gone)
         return gone
 
-    def _changed_nodes(self, rows: Rows) -> tuple[NodeVectors | None, Any]:
+    def _changed_nodes(self, rows: Rows) -> tuple[NodeVectors | None, pa.LargeStringArray | None]:
         """The vectors of the nodes in these rows, and the ids of those that have just gone."""
         present = self._graph.occupied(rows)
         gone = None if present.all() else self._graph.ids.texts(rows[~present])
+        if gone is not None and self._listed is not None:
+            self._listed[rows[~present & (rows < len(self._listed))]] = False
         return self._node_vectors(rows[present]) if present.any() else None, gone
 
     def _node_vectors(self, rows: Rows) -> NodeVectors:
@@ -336,28 +338,28 @@ class Engine:
             early = refresh.since[:] if snapshot.kept is None else []
             if early:
                 live.fold(Changes.joined(early), self._graph)
+            folded_early, row_map = live.table.overlay(), RowMap.of(snapshot)
             with self._lock:
                 late = Changes.joined(refresh.since[len(early) :])
                 if snapshot.kept is not None:
                     late = self._renumber(snapshot.kept, late)
-                if len(late):
-                    live.fold(late, self._graph)
+                folded = live.fold(late, self._graph) if len(late) else np.zeros(0, np.int64)
                 occupied = self._graph.occupied()
-                remain = occupied[: len(snapshot.active)]
-                live.clear(np.flatnonzero(snapshot.active & ~remain))
+                live.clear(np.flatnonzero(snapshot.active & ~occupied[: len(snapshot.active)]))
                 self._embedding, self._live, self._table, self._anchors = embedding, live, live.table, None
                 self._generations["embedding"] = snapshot.generation
                 if record:
                     record = replace(record, seconds=time.monotonic() - refresh.started)
                 if self.settings.rade or self.settings.ambiguity:
                     self._to_analyse = snapshot, embedding, record.version if record else self._state.version
-                    self._row_maps["waiting"] = RowMap.of(snapshot)
+                    self._row_maps["waiting"] = row_map
                     self._generations.setdefault("analysis", snapshot.generation)
                 # The backlog rises before the pending events fall, so the status never looks settled in between.
                 if self._listener:
-                    solved, folded = np.flatnonzero(snapshot.active & remain), live.table.written
-                    newer = self._node_vectors(folded[occupied[folded]])
-                    vectors = Factorisation(solved, embedding.source, embedding.target, live.typical_norm, newer)
+                    newer = folded_early, self._node_vectors(folded[occupied[folded]])
+                    vectors = Factorisation(
+                        snapshot.active, embedding.source, embedding.target, live.typical_norm, *newer
+                    )
                     self._tell_refreshed(vectors, record, refresh.state.events)
                 if record:
                     self._count(refresh, record)
@@ -372,12 +374,20 @@ class Engine:
         maps = {name: rows.after(order) for name, rows in self._row_maps.items()}
         self._graph = self._graph.renumbered(order)
         self._row_maps.update(maps)
+        self._listed = None
         return Changes(inverted(order, len(used))[since.pairs], since.deltas)
 
     def _tell_refreshed(self, vectors: Factorisation | None, record: RefreshRecord | None, events: int) -> None:
         if self._listener:
             version = record.version if record else self._state.version
-            self._listener(Refreshed(self._graph.roster(), vectors, record, version, self._state.epoch, events))
+            self._listener(Refreshed(self._roster(), vectors, record, version, self._state.epoch, events))
+
+    def _roster(self) -> Roster:
+        occupied, listed = self._graph.occupied(), self._listed
+        rows = np.flatnonzero(occupied if listed is None else occupied & ~grown(listed, len(occupied))[: len(occupied)])
+        # Without live vectors, nodes go without the listener being told.
+        self._listed = None if self._live is None else occupied
+        return Roster(self._graph.ids.texts(rows), rows, complete=listed is None)
 
     def _count(self, refresh: Refresh, record: RefreshRecord) -> None:
         self._update(

@@ -8,7 +8,8 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from hoped.engine.analysis import Analysis, RowMap
+from hoped.engine.analysis import LONGEST_GROUP, Analysis, RowMap
+from hoped.engine.results import Split
 from hoped.engine.state import EngineState
 from hoped.graph import Graph
 from hoped.graph.kernels import OUT
@@ -105,7 +106,7 @@ class Reader:
         analysis, row = self._analysis, self._analysed_row(row)
         if row < 0 or not (analysis and analysis.ambiguity):
             return None
-        first, second = map(self.analysed_ids, analysis.splits.get(row) or analysis.ambiguity.split(row))
+        first, second = map(self._analysed_ids, analysis.splits.get(row) or analysis.ambiguity.split(row))
         return first, second
 
     def most_ambiguous(self, count: int) -> Rows:
@@ -114,7 +115,15 @@ class Reader:
         with self._lock:
             return rows[self._graph.occupied(rows)][:count]
 
-    def analysed_ids(self, rows: Rows) -> list[str]:
+    def leading_splits(self) -> dict[int, Split]:
+        """The splits that are sent, by the rows of the analysis."""
+        splits = self._analysis.splits if self._analysis else {}
+        return {
+            row: (self._analysed_ids(first[:LONGEST_GROUP]), self._analysed_ids(second[:LONGEST_GROUP]))
+            for row, (first, second) in splits.items()
+        }
+
+    def _analysed_ids(self, rows: Rows) -> list[str]:
         """The nodes in these rows of the analysis, less those that have gone since."""
         rows = self._analysed.to_graph(rows)
         parts = (self.ids(rows[start : start + _NAMED_AT_ONCE]) for start in range(0, len(rows), _NAMED_AT_ONCE))

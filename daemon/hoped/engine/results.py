@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from hoped.graph import Roster
 from hoped.model.records import RefreshRecord, RejectedRecord
-from hoped_solver.arrays import Floats, Rows, Vectors
+from hoped_solver.arrays import Flags, Floats, RowOverlay, Rows, Vectors
 
 Split = tuple[list[str], list[str]]
 
@@ -31,14 +30,24 @@ class Applied:
 
 
 @dataclass(frozen=True)
-class Factorisation:
-    """A refresh's vectors, by the rows of a roster, and the newer ones of the nodes that changed while it ran."""
+class Roster:
+    """The graph's rows for some nodes. It adds to the earlier rosters, unless it is `complete`."""
 
-    rows: Rows  # those that were solved for, and still hold their node
+    ids: pa.LargeStringArray
+    rows: Rows
+    complete: bool  # a node that it does not name is gone
+
+
+@dataclass(frozen=True)
+class Factorisation:
+    """A refresh's vectors by row, and the newer ones of the nodes that changed while it ran."""
+
+    solved: Flags
     source: Vectors
     target: Vectors
     typical_norm: float
-    folded: NodeVectors
+    folded: RowOverlay  # source and target, joined
+    folded_last: NodeVectors  # newer still
 
 
 @dataclass(frozen=True)
@@ -55,8 +64,7 @@ class Refreshed:
 
 @dataclass(frozen=True)
 class Analysed:
-    roster: Roster
-    rows: Rows  # for each row of the roster, its row in the arrays here, or -1
+    rows: Rows  # for each row of the last roster, its row in the arrays here, or -1
     version: int
     rade: Vectors | None
     slot_table: int

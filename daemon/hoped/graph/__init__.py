@@ -2,6 +2,6 @@
 
 from hoped.graph.graph import Graph
 from hoped.graph.rules import GraphRules
-from hoped.graph.snapshot import Changes, Roster, Snapshot
+from hoped.graph.snapshot import Changes, Snapshot
 
-__all__ = ["Changes", "Graph", "GraphRules", "Roster", "Snapshot"]
+__all__ = ["Changes", "Graph", "GraphRules", "Snapshot"]

@@ -9,7 +9,7 @@ from hoped.graph.edges import COLUMNS, CopyBuffers, EdgeStore
 from hoped.graph.ids import IdTable
 from hoped.graph.kernels import IN, OUT, Int32, Int64
 from hoped.graph.rules import GraphRules
-from hoped.graph.snapshot import Changes, Roster, Snapshot
+from hoped.graph.snapshot import Changes, Snapshot
 from hoped.graph.terms import Terms
 from hoped.model.events import ADD, ERASE, EventBatch, as_text
 from hoped_solver.arrays import Flags, Floats, Rows, grown, inverted, mapped
@@ -123,9 +123,6 @@ class Graph:
         self.pin(np.flatnonzero(active))
         edges = store.copy("ends", buffers), store.copy("weight", buffers), self._decay(store.time[: store.used])
         return Snapshot(self.generation, *edges, active, self.ids.keys, compact)
-
-    def roster(self) -> Roster:
-        return Roster(self.occupied(), self.ids.keys.copy(), self.ids.frozen())
 
     def renumbered(self, order: Rows) -> "Graph":
         """A copy whose row i is this one's row order[i], with no free slots. `order` has every row with an edge."""

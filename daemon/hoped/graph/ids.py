@@ -12,33 +12,14 @@ from hoped_solver.arrays import Flags, Rows, grown
 _KEY_SEED = np.uint64(0x686F706564)
 
 
-class IdTexts:
-    """The id in each row."""
-
-    def __init__(self, spans: Int64, heap: Bytes) -> None:
-        self._spans = spans  # each id's start and length in the heap
-        self._heap = heap
-
-    def texts(self, rows: Rows) -> pa.LargeStringArray:
-        offsets, text = self.packed(rows)
-        return pa.LargeStringArray.from_buffers(len(rows), pa.py_buffer(offsets), pa.py_buffer(text))
-
-    def packed(self, rows: Rows, only: Flags | bool = True) -> tuple[Int64, Bytes]:
-        """The ids of `rows` as UTF-8 laid end to end, after their offsets. Where `only` is false, one is left empty."""
-        offsets = np.zeros(len(rows) + 1, np.int64)
-        np.cumsum(self._spans[rows, 1] * only, out=offsets[1:])
-        text = np.empty(offsets[-1], np.uint8)
-        kernels.gather_texts(self._spans[rows, 0], offsets, self._heap, text)
-        return offsets, text
-
-
-class IdTable(IdTexts):
+class IdTable:
     """A row keeps its id until `forget`, and is given to another only after `reuse`. No id is empty."""
 
     def __init__(self) -> None:
-        super().__init__(np.zeros((1, 2), np.int64), np.zeros(1, np.uint8))
         self._seed = random_seed()
         self._buckets: Int64 = np.zeros(16, np.int64)
+        self._spans: Int64 = np.zeros((1, 2), np.int64)  # each id's start and length in the heap
+        self._heap: Bytes = np.zeros(1, np.uint8)
         self._spare: Int32 = np.zeros(0, np.int32)
         self._counters: Int64 = np.zeros(3, np.int64)
         self._keys: Words = np.zeros(0, np.uint64)
@@ -83,9 +64,17 @@ class IdTable(IdTexts):
         """The row of each id, or -1."""
         return self._find(*_buffers(ids), add=False)[0]
 
-    def frozen(self) -> IdTexts:
-        """The ids as they are now. The heap is shared, since its bytes never change."""
-        return IdTexts(self._spans[: len(self)].copy(), self._heap)
+    def texts(self, rows: Rows) -> pa.LargeStringArray:
+        offsets, text = self.packed(rows)
+        return pa.LargeStringArray.from_buffers(len(rows), pa.py_buffer(offsets), pa.py_buffer(text))
+
+    def packed(self, rows: Rows, only: Flags | bool = True) -> tuple[Int64, Bytes]:
+        """The ids of `rows` as UTF-8 laid end to end, after their offsets. Where `only` is false, one is left empty."""
+        offsets = np.zeros(len(rows) + 1, np.int64)
+        np.cumsum(self._spans[rows, 1] * only, out=offsets[1:])
+        text = np.empty(offsets[-1], np.uint8)
+        kernels.gather_texts(self._spans[rows, 0], offsets, self._heap, text)
+        return offsets, text
 
     def forget(self, rows: Rows) -> None:
         """Drop the ids of these named rows."""

@@ -9,7 +9,6 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from hoped.graph.ids import IdTexts
 from hoped.graph.kernels import IN, OUT, Int32, Words
 from hoped_solver.arrays import Flags, Floats, Rows, inverted
 
@@ -32,15 +31,6 @@ class Changes:
 
     def __len__(self) -> int:
         return len(self.deltas)
-
-
-@dataclass(frozen=True)
-class Roster:
-    """Which node was in each row at one moment."""
-
-    occupied: Flags
-    keys: Words
-    ids: IdTexts
 
 
 class Extremes(NamedTuple):

@@ -57,7 +57,7 @@ class Feed(ABC):
         self.ledger = Ledger(width)
         self.top_version = 0  # of what was read back
         self._version = 0
-        self._result_rows = np.zeros(0, np.int32)  # where each node lies in the engine's latest result, or -1
+        self._engine_rows: Rows = np.zeros(0, np.int32)  # each node's at the time of this feed's result, or -1
 
     def due(self, rows: Rows) -> Rows:
         """Those of `rows` whose record on the topic is missing, too far off, or of a node that is gone."""
@@ -85,12 +85,12 @@ class Feed(ABC):
 
     def drop(self, rows: Rows) -> None:
         """Forget the values of nodes that have left the graph."""
-        self._result_rows[rows[rows < len(self._result_rows)]] = -1
+        self._engine_rows[rows[rows < len(self._engine_rows)]] = -1
 
     def keep(self, rows: Rows) -> None:
         """Renumber: row i is what was rows[i]."""
         self.ledger.keep(rows)
-        self._result_rows = mapped(self._result_rows, rows).astype(np.int32)
+        self._engine_rows = mapped(self._engine_rows, rows)
 
     def read_back(self, latest: dict[str, bytes | None]) -> None:
         """Enter the topic's own records. One that cannot be used is doubtful, and so is sent again or removed."""
@@ -112,9 +112,8 @@ class Feed(ABC):
         self.top_version = max(self.top_version, version)
         return values, tag
 
-    def _take_result(self, rows: Rows, result_rows: Rows, version: int) -> None:
-        self._version, self._result_rows = version, np.full(len(self._nodes), -1, np.int32)
-        self._result_rows[rows] = result_rows
+    def _take_result(self, version: int) -> None:
+        self._version, self._engine_rows = version, self._nodes.engine_rows.copy()
 
     def _sort(self, rows: Rows) -> tuple[Flags, Flags]:
         """Which rows need a tombstone, and which have a value."""
@@ -123,7 +122,11 @@ class Feed(ABC):
         return ~wanted & (self.ledger.state[rows] != ABSENT), wanted & self._known(rows)
 
     def _known(self, rows: Rows) -> Flags:
-        return mapped(self._result_rows, rows) >= 0
+        return self._result_rows(rows) >= 0
+
+    @abstractmethod
+    def _result_rows(self, rows: Rows) -> Rows:
+        """Where each node lies in the arrays of the engine's latest result, or -1."""
 
     @abstractmethod
     def _current(self, rows: Rows) -> tuple[Vectors, Tags]: ...

@@ -15,7 +15,7 @@ from hoped.publish.nodes import OutputNodes
 from hoped.publish.slot_tables import SlotTables
 from hoped.settings import Settings
 from hoped.vectors.movement import moved
-from hoped_solver.arrays import Flags, RowOverlay, Rows, Vectors, norms
+from hoped_solver.arrays import Flags, RowOverlay, Rows, Vectors, mapped, norms
 
 RADE_THRESHOLD = 0.046
 AMBIGUITY_THRESHOLD, AMBIGUITY_FLOOR = 0.046, 1.0
@@ -35,10 +35,10 @@ class EmbeddingFeed(Feed):
         self._refreshed: Factorisation | None = None
         self._provisional = RowOverlay(2 * self._dim)
 
-    def take_refresh(self, vectors: Factorisation, roster_rows: Rows, version: int, epoch: int) -> None:
-        self._take_result(roster_rows[vectors.rows], vectors.rows, version)
+    def take_refresh(self, vectors: Factorisation, version: int, epoch: int) -> None:
+        self._take_result(version)
         self._refreshed, self._epoch, self._provisional = vectors, epoch, RowOverlay(2 * self._dim)
-        self.take_folded(vectors.folded)
+        self.take_folded(vectors.folded_last)
 
     def take_folded(self, folded: NodeVectors) -> Rows:
         rows = self._nodes.add(folded.ids)
@@ -69,18 +69,32 @@ class EmbeddingFeed(Feed):
         slots = self._provisional.claim(rows)
         self._provisional.values[slots] = values
 
+    def _result_rows(self, rows: Rows) -> Rows:
+        found = mapped(self._engine_rows, rows)
+        if refreshed := self._refreshed:
+            solved = (found >= 0) & (found < len(refreshed.solved))
+            solved[solved] = refreshed.solved[found[solved]]
+            found[~solved] = -1
+        return found
+
     def _known(self, rows: Rows) -> Flags:
-        return super()._known(rows) | (self._provisional.slots(rows) > 0)
+        known: Flags = super()._known(rows) | np.logical_or(*self._folded_slots(rows))
+        return known
+
+    def _folded_slots(self, rows: Rows) -> tuple[Rows, Rows]:
+        """Each node's slot among the vectors that were folded after the refresh, and among those folded during it."""
+        found = mapped(self._engine_rows, rows)
+        during = mapped(self._refreshed.folded.slot_of, found).clip(0) if self._refreshed else np.zeros_like(found)
+        return self._provisional.slots(rows), during
 
     def _current(self, rows: Rows) -> tuple[Vectors, Tags]:
-        assert self._refreshed
-        slots = self._provisional.slots(rows)
-        values, solved = self._provisional.values[slots], np.flatnonzero(slots == 0)
-        found = self._result_rows[rows[solved]]
-        values[solved, : self._dim], values[solved, self._dim :] = (
-            self._refreshed.source[found],
-            self._refreshed.target[found],
-        )
+        refreshed = self._refreshed
+        assert refreshed
+        after, during = self._folded_slots(rows)
+        values = self._provisional.values[after]
+        older, solved = np.flatnonzero((after == 0) & (during > 0)), np.flatnonzero(after + during == 0)
+        values[older], found = refreshed.folded.values[during[older]], self._engine_rows[rows[solved]]
+        values[solved, : self._dim], values[solved, self._dim :] = refreshed.source[found], refreshed.target[found]
         return values, np.full(len(rows), self._epoch)
 
     def _moved(self, values: Vectors, tags: Tags, sent: Vectors, sent_tags: Tags) -> Flags:
@@ -91,7 +105,7 @@ class EmbeddingFeed(Feed):
 
     def _writer(self, rows: Rows) -> Writer:
         dim, version, epoch = self._dim, self._version, self._epoch
-        provisional = (self._provisional.slots(rows) > 0).tolist()
+        provisional = np.logical_or(*self._folded_slots(rows)).tolist()
         return lambda node, index, both: EmbeddingRecord(
             node, both[:dim], both[dim:], version, epoch, provisional[index]
         )
@@ -102,7 +116,18 @@ class EmbeddingFeed(Feed):
         return record.source + record.target, record.epoch, record.version
 
 
-class RadeFeed(Feed):
+class _AnalysisFeed(Feed):
+    _analysed_rows: Rows = np.zeros(0, np.int32)
+
+    def _take_analysis(self, analysed: Analysed) -> None:
+        self._take_result(analysed.version)
+        self._analysed_rows = analysed.rows
+
+    def _result_rows(self, rows: Rows) -> Rows:
+        return mapped(self._analysed_rows, mapped(self._engine_rows, rows))
+
+
+class RadeFeed(_AnalysisFeed):
     """The tag is the slot table."""
 
     topic = records.RADE
@@ -112,9 +137,9 @@ class RadeFeed(Feed):
         self._tables = tables
         self._vectors = np.zeros((0, self.ledger.width), np.float32)
 
-    def take_analysis(self, analysed: Analysed, rows: Rows, result_rows: Rows) -> None:
+    def take_analysis(self, analysed: Analysed) -> None:
         if analysed.rade is not None:
-            self._take_result(rows, result_rows, analysed.version)
+            self._take_analysis(analysed)
             self._vectors = analysed.rade
             self._tables.take_newest(analysed.slot_table, analysed.representatives)
 
@@ -122,7 +147,7 @@ class RadeFeed(Feed):
         return set(np.unique(self.ledger.tags[self.ledger.state != ABSENT]).tolist())
 
     def _current(self, rows: Rows) -> tuple[Vectors, Tags]:
-        return self._vectors[self._result_rows[rows]], np.full(len(rows), self._tables.newest)
+        return self._vectors[self._result_rows(rows)], np.full(len(rows), self._tables.newest)
 
     def _moved(self, values: Vectors, tags: Tags, sent: Vectors, sent_tags: Tags) -> Flags:
         due: Flags = norms(values - sent) > RADE_THRESHOLD
@@ -146,7 +171,7 @@ class RadeFeed(Feed):
         return record.vector, record.table, record.version
 
 
-class AmbiguityFeed(Feed):
+class AmbiguityFeed(_AnalysisFeed):
     """The tag stands for the nodes that the split names, and is 0 without one."""
 
     topic = records.AMBIGUITY
@@ -156,14 +181,14 @@ class AmbiguityFeed(Feed):
         self._scores = np.zeros(0, np.float32)
         self._all_splits: Mapping[int, Split] = {}
 
-    def take_analysis(self, analysed: Analysed, rows: Rows, result_rows: Rows) -> None:
+    def take_analysis(self, analysed: Analysed) -> None:
         if analysed.ambiguity is not None:
-            self._take_result(rows, result_rows, analysed.version)
+            self._take_analysis(analysed)
             self._scores, self._all_splits = analysed.ambiguity, analysed.splits
 
     def _splits(self, rows: Rows) -> dict[int, Split]:
         """By position in `rows`."""
-        found = self._result_rows[rows]
+        found = self._result_rows(rows)
         indices = np.flatnonzero(np.isin(found, list(self._all_splits))).tolist()
         groups = {index: self._all_splits[found[index]] for index in indices}
         return {index: (self._present(first), self._present(second)) for index, (first, second) in groups.items()}
@@ -175,7 +200,7 @@ class AmbiguityFeed(Feed):
         tags = np.zeros(len(rows), np.int64)
         for index, split in self._splits(rows).items():
             tags[index] = _split_tag(split)
-        return self._scores[self._result_rows[rows], None], tags
+        return self._scores[self._result_rows(rows), None], tags
 
     def _moved(self, values: Vectors, tags: Tags, sent: Vectors, sent_tags: Tags) -> Flags:
         allowed = AMBIGUITY_THRESHOLD * np.maximum(values[:, 0], AMBIGUITY_FLOOR)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from hoped.graph import Roster
+from hoped.engine.results import Roster
 from hoped.graph.ids import IdTable
 from hoped.model.events import as_text
-from hoped_solver.arrays import Flags, Rows, grown
+from hoped_solver.arrays import Flags, Rows, grown, inverted, mapped
 
 
 class OutputNodes:
@@ -23,7 +23,7 @@ class OutputNodes:
     def replace(self, ids: IdTable) -> None:
         self.ids = ids
         self.in_graph: Flags = ids.named  # until a roster says otherwise
-        self._last_roster_rows = np.zeros(0, np.int32)
+        self.engine_rows: Rows = np.zeros(0, np.int32)  # as of the last roster, or -1
 
     def add(self, ids: pa.LargeStringArray) -> Rows:
         rows, _ = self.ids.add(ids)
@@ -31,17 +31,24 @@ class OutputNodes:
         self.in_graph[rows] = True
         return rows
 
-    def rows_for(self, roster: Roster) -> Rows:
-        """The row here for each row of the roster, or -1 where that holds no node. A new node is added."""
-        # Few rows change hands between two rosters, so only those whose key differs are looked up.
-        rows = grown(self._last_roster_rows, len(roster.keys))[: len(roster.keys)].clip(0, len(self))
-        changed = np.flatnonzero(roster.occupied & (np.append(self.ids.keys, np.uint64(0))[rows] != roster.keys))
-        rows[changed] = self.ids.find(roster.ids.texts(changed))
-        new = changed[rows[changed] < 0]
-        rows[new] = self.add(roster.ids.texts(new))
-        rows[~roster.occupied] = -1
-        self._last_roster_rows = rows
-        return rows
+    def take(self, roster: Roster) -> Rows:
+        """Note the engine's rows, and return the nodes that the roster shows to be gone."""
+        rows, gone = self.add(roster.ids), np.zeros(0, np.int64)
+        if roster.complete:
+            gone = np.flatnonzero(self.in_graph[: len(self)] & (inverted(rows, len(self)) < 0))
+        self.engine_rows = np.pad(self.engine_rows, (0, len(self) - len(self.engine_rows)), constant_values=-1)
+        self.engine_rows[rows] = roster.rows
+        return gone
+
+    def drop(self, rows: Rows) -> None:
+        self.in_graph[rows] = False
+        self.engine_rows[rows[rows < len(self.engine_rows)]] = -1
+
+    def keep(self, rows: Rows) -> None:
+        """Renumber: row i is what was rows[i]."""
+        in_graph, engine_rows = self.in_graph[rows], mapped(self.engine_rows, rows)
+        self.replace(IdTable.of(*self.ids.packed(rows)))
+        self.in_graph, self.engine_rows = in_graph, engine_rows
 
     def without_gone(self, ids: Sequence[str | None]) -> list[str | None]:
         """The same list, with None for each node that is not in the graph."""

@@ -91,7 +91,9 @@ class Outbox:
         self._unrefreshed_arrivals: deque[tuple[int, Floats]] = deque(maxlen=MOST_TIMED_BATCHES)
         self._unswept_arrivals: deque[tuple[Cursor, Floats]] = deque(maxlen=MOST_TIMED_BATCHES)
         self._version = self._swept = self._in_flight = 0
-        self._tables_due = self._untidy = False
+        self._tables_due = False
+        self._has_departed = False  # a node that is gone still has its id here
+        self._tidy_when_idle = False
 
     @property
     def backlog(self) -> int:
@@ -184,7 +186,7 @@ class Outbox:
             for feed in self._feeds:
                 feed.ledger.load({name: saved.arrays[f"{feed.topic}/{name}"] for name in ("state", "tags", "values")})
             self._nodes.in_graph &= self._published()
-            self._untidy = True
+            self._tidy_when_idle = True
             self._shrink_if_idle()
 
     def restore_unsent(self, saved: OutputState, announced: int) -> None:
@@ -232,14 +234,13 @@ class Outbox:
         self._notices.extend(Message(REJECTED, None, msgspec.json.encode(record)) for record in applied.rejections)
 
     def _take_refresh(self, refreshed: Refreshed) -> None:
-        rows = self._nodes.rows_for(refreshed.roster)
-        in_roster = inverted(rows, len(self._nodes)) >= 0
-        self._drop(np.flatnonzero(self._nodes.in_graph[: len(in_roster)] & ~in_roster))
-        self._nodes.in_graph[: len(in_roster)] = in_roster
-        self._forget_unpublished()
-        self._version, self._untidy = refreshed.version, True
+        self._drop(self._nodes.take(refreshed.roster))
+        if self._has_departed:
+            self._tidy_when_idle = True
+            self._forget_unpublished()
+        self._version = refreshed.version
         if refreshed.vectors:
-            self._embeddings.take_refresh(refreshed.vectors, rows, refreshed.version, refreshed.epoch)
+            self._embeddings.take_refresh(refreshed.vectors, refreshed.version, refreshed.epoch)
         arrivals = []
         while self._unrefreshed_arrivals and self._unrefreshed_arrivals[0][0] <= refreshed.events:
             arrivals.append(self._unrefreshed_arrivals.popleft()[1])
@@ -250,14 +251,13 @@ class Outbox:
             self._sweep_analysis()
 
     def _take_analysis(self, analysed: Analysed) -> None:
-        rows = self._nodes.rows_for(analysed.roster)[: len(analysed.rows)]
-        known = np.flatnonzero((rows >= 0) & (analysed.rows >= 0))
-        for feed in (self._rade, self._ambiguity):
-            feed.take_analysis(analysed, rows[known], analysed.rows[known])
+        self._rade.take_analysis(analysed)
+        self._ambiguity.take_analysis(analysed)
         self._sweep_analysis()
 
     def _drop(self, rows: Rows) -> Rows:
-        self._nodes.in_graph[rows] = False
+        self._nodes.drop(rows)
+        self._has_departed |= len(rows) > 0
         for feed in self._feeds:
             feed.drop(rows)
         return rows
@@ -271,7 +271,8 @@ class Outbox:
         for feed in self._feeds[1:]:
             if feed.ledger.width or feed.ledger.state.any():
                 self._sweeps[feed].request()
-        self._tables_due = self._untidy = True
+        self._tables_due = True
+        self._tidy_when_idle |= self._has_departed
 
     def _advance(self, feed: Feed, sweep: Sweep, room: int) -> Rows:
         rows = sweep.ahead(len(self._nodes), ROWS_COMPARED)
@@ -334,22 +335,22 @@ class Outbox:
 
     def _forget_unpublished(self) -> None:
         ids = self._nodes.ids
-        if len(unneeded := np.flatnonzero(ids.named & ~self._nodes.in_graph[: len(ids)] & ~self._published())):
-            ids.forget(unneeded)
+        departed = np.flatnonzero(ids.named & ~self._nodes.in_graph[: len(ids)])
+        unneeded = departed[~self._published()[departed]]
+        ids.forget(unneeded)
         ids.reuse(np.flatnonzero(~ids.named))
+        self._has_departed = len(unneeded) < len(departed)
 
     def _shrink_if_idle(self) -> None:
         """Give back the rows of nodes that are gone. No sweep or write may be under way, since they hold rows."""
-        if self._in_flight or not (self._untidy and all(sweep.done for sweep in self._sweeps.values())):
+        if self._in_flight or not (self._tidy_when_idle and all(sweep.done for sweep in self._sweeps.values())):
             return
-        self._untidy = False
+        self._tidy_when_idle = False
         self._forget_unpublished()
         nodes, before = self._nodes, len(self._nodes)
         if before <= len(kept := np.flatnonzero(nodes.ids.named)) * 4 // 3 + 1000:
             return
-        in_graph = nodes.in_graph[kept]
-        nodes.replace(IdTable.of(*nodes.ids.packed(kept)))
-        nodes.in_graph = in_graph
+        nodes.keep(kept)
         if self._fresh:
             fresh = inverted(kept, before)[np.concatenate(self._fresh)]
             self._fresh = [fresh[fresh >= 0]]

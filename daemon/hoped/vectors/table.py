@@ -57,6 +57,13 @@ class VectorTable:
         """How many rows are overlaid."""
         return self._overlay.used - 1
 
+    def overlay(self) -> RowOverlay:
+        """A copy of the overlaid rows, each with its source and target joined. Only for the thread that writes."""
+        copy, overlay = RowOverlay(2 * self.dim), self._overlay
+        slots = copy.claim(overlay.rows)
+        copy.values[slots] = overlay.values[1 : overlay.used].reshape(-1, 2 * self.dim)
+        return copy
+
     def holds(self, rows: Rows) -> Flags:
         """Whether each row lies in the base or has been written."""
         with self._lock:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hoped.engine import engine
-from hoped.model.events import DELETE, ERASE
+from hoped.model.events import ADD, DELETE, ERASE
 from tests.support.promises import assert_factorises, assert_in_step, sides
 from tests.support.rig import Rig, assert_analysis_in_step, people
 
@@ -116,3 +116,28 @@ def test_a_graph_that_is_replaced_whole_goes_on(rig, restart):
     rig.apply(SPIKE + others, DELETE)
     rig.settle()
     assert rig.topic() == {} and rows_saved(rig) == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_history_of_spikes_late_analyses_and_crashes_ends_in_step(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(engine, "BURST", 700)
+    rng, rig, edges = np.random.default_rng(seed), Rig(tmp_path), set()
+
+    def change():
+        pairs = SPIKE[: rng.integers(600, 1200)] if rng.random() < 0.5 else PAIRS[rng.integers(800) :][:200]
+        adding = rng.random() < 0.5
+        rig.apply(pairs, ADD if adding else DELETE, weight=0.1)
+        (edges.update if adding else edges.difference_update)(pairs)
+
+    def refresh():
+        calls = [change]
+        rig.engine.refresh(lambda *_: calls and calls.pop()())
+
+    actions = [change, change, refresh, refresh, lambda: rig.engine.analyse(), rig.publish, lambda: rig.publish(1)]
+    for index in rng.integers(len(actions) + 1, size=40):
+        (actions[index] if index < len(actions) else rng.choice([rig.save, rig.restart]))()
+    rig.apply(PAIRS)
+    rig.settle()
+    assert rig.own().keys() == {node for pair in [*edges, *PAIRS] for node in pair}
+    assert_in_step(rig.topic(), rig.own())
+    assert_analysis_in_step(rig)
