@@ -6,7 +6,7 @@ import numpy as np
 
 from hoped.graph.clock import EventClock
 from hoped.graph.edges import COLUMNS, CopyBuffers, EdgeStore
-from hoped.graph.ids import IdTable
+from hoped.graph.ids import IdTable, too_many_spare
 from hoped.graph.kernels import IN, OUT, Int32, Int64
 from hoped.graph.rules import GraphRules
 from hoped.graph.snapshot import Changes, Snapshot
@@ -54,7 +54,7 @@ class Graph:
     @property
     def oversized(self) -> bool:
         """Whether the graph has shrunk so far that `renumbered` is worth its time."""
-        return self.rows > self.nodes * 4 // 3 + 1000 or self.store.used > 2 * self.edges + 100_000
+        return too_many_spare(self.rows, self.nodes) or self.store.used > 2 * self.edges + 100_000
 
     def occupied(self, rows: Rows | None = None) -> Flags:
         """Whether each row, or each of `rows`, holds a node."""

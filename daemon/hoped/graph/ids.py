@@ -12,6 +12,11 @@ from hoped_solver.arrays import Flags, Rows, grown
 _KEY_SEED = np.uint64(0x686F706564)
 
 
+def too_many_spare(rows: int, used: int) -> bool:
+    """Whether so many of a table's rows are spare that renumbering it is worth the time."""
+    return rows > used * 4 // 3 + 1000
+
+
 class IdTable:
     """A row keeps its id until `forget`, and is given to another only after `reuse`. No id is empty."""
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from hoped.engine.results import Analysed, Applied, NodeVectors, Refreshed, Result
-from hoped.graph.ids import IdTable
+from hoped.graph.ids import IdTable, too_many_spare
 from hoped.metrics import Metrics
 from hoped.model.records import REFRESHES, REJECTED, REPRESENTATIVES, Message, RefreshRecord
 from hoped.model.sink import SinkPosition
@@ -348,7 +348,7 @@ class Outbox:
         self._tidy_when_idle = False
         self._forget_unpublished()
         nodes, before = self._nodes, len(self._nodes)
-        if before <= len(kept := np.flatnonzero(nodes.ids.named)) * 4 // 3 + 1000:
+        if not too_many_spare(before, len(kept := np.flatnonzero(nodes.ids.named))):
             return
         nodes.keep(kept)
         if self._fresh:

@@ -24,7 +24,7 @@ _COMPARED_NODES = 10_000
 
 
 class Startup:
-    """A daemon that refuses to run has neither disturbed the output's writer nor changed its own state folder."""
+    """A daemon that refuses to run has not disturbed the output's writer, and has saved no claim to that output."""
 
     def __init__(
         self,
