@@ -8,6 +8,7 @@ from hoped_solver.errors import ClusterError, InputError
 if TYPE_CHECKING:
     from hoped_solver.embedding import Embedding, approximation_error, hope
     from hoped_solver.proximity.adamic_adar import AdamicAdar
+    from hoped_solver.proximity.balanced_katz import BalancedKatz
     from hoped_solver.proximity.base import Proximity
     from hoped_solver.proximity.common_neighbors import CommonNeighbors
     from hoped_solver.proximity.katz import Katz
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AdamicAdar",
+    "BalancedKatz",
     "ClusterError",
     "CommonNeighbors",
     "Embedding",

@@ -42,9 +42,16 @@ def inverted(mapping: Rows, size: int) -> NDArray[np.int32]:
 
 
 def norms(vectors: Vectors) -> Floats:
-    """The length of each row."""
-    lengths: Floats = np.sqrt(np.einsum("ij,ij->i", vectors, vectors), dtype=np.float64)
+    """The length of each vector along the last axis."""
+    # Summed in float64, since the squares of a short vector underflow in float32.
+    lengths: Floats = np.sqrt(np.einsum("...i,...i->...", vectors, vectors, dtype=np.float64))
     return lengths
+
+
+def divide(top: Floats, bottom: Floats) -> Floats:
+    """0 where `bottom` is not positive."""
+    quotient: Floats = np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
+    return quotient
 
 
 class RowOverlay:

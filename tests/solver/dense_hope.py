@@ -3,14 +3,17 @@
 import numpy as np
 import scipy.sparse as sp
 
-from hoped_solver import AdamicAdar, CommonNeighbors, Katz, RootedPageRank, approximation_error
+from hoped_solver import AdamicAdar, BalancedKatz, CommonNeighbors, Katz, RootedPageRank, approximation_error
+from tests.support.balanced import balanced_katz, gains
 
-PROXIMITIES = [Katz(), RootedPageRank(), CommonNeighbors(), AdamicAdar()]
+PROXIMITIES = [Katz(), RootedPageRank(), CommonNeighbors(), AdamicAdar(), BalancedKatz()]
 
 
 def proximity_matrix(adjacency, proximity, active=None):
     a = adjacency.toarray().astype(float)
     eye = np.eye(len(a))
+    if isinstance(proximity, BalancedKatz):
+        return balanced_katz(a)[0]
     if isinstance(proximity, Katz):
         beta = proximity.beta or (0.5 / np.linalg.norm(a, 2) if a.any() else 0)
         return np.linalg.solve(eye - beta * a, beta * a)
@@ -26,7 +29,7 @@ def assert_is_hope(embedding, adjacency, tol=1e-3, active=None):
     """The embedding has the dense SVD's singular values and error, and the residuals that it claims."""
     s = proximity_matrix(adjacency, embedding.proximity, active)
     dim, sigma = len(embedding.singular_values), embedding.singular_values
-    exact = np.concatenate([np.linalg.svd(s, compute_uv=False), np.zeros(dim)])
+    exact = np.concatenate([np.linalg.svd(s, compute_uv=False), np.zeros(dim + 1)])
     assert embedding.converged, embedding
     assert (np.diff(sigma) <= 0).all()
     for side in (embedding.source, embedding.target):
@@ -34,6 +37,12 @@ def assert_is_hope(embedding, adjacency, tol=1e-3, active=None):
     zero = np.where(exact[:dim] < 2e-6 * exact[0], 2e-6 * exact[0], 0)
     assert (abs(sigma - exact[:dim]) <= tol * exact[:dim] + zero).all(), (sigma, exact[:dim])
     source, target = embedding.source.astype(float), embedding.target.astype(float)
+    if isinstance(embedding.proximity, BalancedKatz):
+        assert abs(embedding.following - exact[dim]) <= tol * exact[dim] + 2e-6 * exact[0]
+        own = gains(np.append(sigma, embedding.following), dim)
+        untaper = embedding.rotation.T * np.sqrt(sigma / np.maximum(own, 1e-300)) @ embedding.rotation
+        _, source_scales, target_scales = balanced_katz(adjacency.toarray().astype(float))
+        source, target = source @ untaper / source_scales[:, None], target @ untaper / target_scales[:, None]
     size = np.linalg.norm(s) or 1
     best, error = np.linalg.norm(exact[dim:]) / size, np.linalg.norm(s - source @ target.T) / size
     assert error <= best * (1 + tol) + tol * exact[dim - 1] / size + 1e-5

@@ -4,16 +4,20 @@ import numpy as np
 import pytest
 
 from hoped.synthetic import social_graph
-from hoped_solver import AdamicAdar, CommonNeighbors, Katz, RootedPageRank, hope
+from hoped_solver import AdamicAdar, BalancedKatz, CommonNeighbors, Katz, RootedPageRank, hope
 from tests.support.graphs import adjacency
 
-PROXIMITIES = [Katz(), RootedPageRank(), CommonNeighbors(), AdamicAdar()]
+PROXIMITIES = [Katz(), RootedPageRank(), CommonNeighbors(), AdamicAdar(), BalancedKatz()]
 NODES = 1500
 
 
 @pytest.fixture(scope="module")
 def pairs():
     return np.random.default_rng(0).permutation(social_graph(NODES, 20 * NODES).pairs)
+
+
+def changed(count, delta, weight):
+    return np.full(count, float(delta)), np.tile([float(weight), 1], (count, 1))
 
 
 def relative_gaps(vectors, truth):
@@ -26,7 +30,7 @@ def test_folding_removes_most_of_the_endpoints_error(pairs, proximity, sign):
     before, after = (adjacency(pairs[:-40], NODES), adjacency(pairs, NODES))[::sign]
     old = hope(before, 10, proximity=proximity)
     new = hope(after, 10, proximity=proximity, previous=old)
-    folded = old.proximity.fold_in(before, old).add(pairs[-40:], np.full(40, float(sign)))
+    folded = old.proximity.fold_in(before, old).add(pairs[-40:], *changed(40, sign, sign > 0))
     stale = fresh = 0
     for side, name in enumerate(("source", "target")):
         rows = np.unique(pairs[-40:, side])
@@ -44,7 +48,7 @@ def test_a_new_node_gets_nearly_its_solved_vectors(pairs, proximity):
     new = hope(adjacency(np.vstack((pairs, links))), 16, proximity=proximity, previous=old)
     folder = old.proximity.fold_in(before, old)
     for link in links:
-        folded = folder.add(link[None], np.ones(1))
+        folded = folder.add(link[None], *changed(1, 1, 1))
     assert relative_gaps(folded.source[-1:], new.source[-1:]) < 0.15
     assert relative_gaps(folded.target[-1:], new.target[-1:]) < 0.15
 
@@ -58,9 +62,10 @@ def test_a_dense_ring_that_arrives_edge_by_edge_stays_bounded(pairs, proximity, 
     anchors = [pair for node in ring for pair in ((node, 3), (3, node))]
     folder = old.proximity.fold_in(before, old)
     for pair in anchors + [(a, b) for a in ring for b in ring if a != b]:
-        folded = folder.add(np.array([pair]), np.full(1, float(weight)))
+        folded = folder.add(np.array([pair]), *changed(1, weight, weight))
         longest = np.linalg.norm(np.vstack((folded.source, folded.target)).astype(float), axis=1).max()
-        assert longest <= 1.051 * np.sqrt(old.singular_values[0])
+        scale = np.sqrt(NODES) if proximity.tapered else 1
+        assert longest <= 1.051 * scale * np.sqrt(old.gains[0])
 
 
 @pytest.mark.parametrize("proximity", PROXIMITIES, ids=repr)
@@ -70,7 +75,7 @@ def test_the_type_of_the_weights_changes_nothing(pairs, proximity):
     link = np.array([[0, wide.indices[wide.indptr[1] - 1]]])
     old = hope(wide, 8, proximity=proximity)
     first, second = (
-        old.proximity.fold_in(one, old).add(link, np.full(1, -(2.0**24))) for one in (wide, wide.astype(np.float32))
+        old.proximity.fold_in(one, old).add(link, *changed(1, -(2.0**24), 0)) for one in (wide, wide.astype(np.float32))
     )
     np.testing.assert_array_equal(first.source, second.source)
     np.testing.assert_array_equal(first.target, second.target)
@@ -79,6 +84,6 @@ def test_the_type_of_the_weights_changes_nothing(pairs, proximity):
 @pytest.mark.parametrize("proximity", PROXIMITIES, ids=repr)
 def test_folding_into_an_empty_embedding_gives_zeros(proximity):
     empty = adjacency(np.zeros((0, 2), int))
-    folded = proximity.fold_in(empty, hope(empty, 4, proximity=proximity)).add(np.array([[0, 1]]), np.ones(1))
+    folded = proximity.fold_in(empty, hope(empty, 4, proximity=proximity)).add(np.array([[0, 1]]), *changed(1, 1, 1))
     assert folded.rows.tolist() == [0, 1]
     assert not folded.source.any() and not folded.target.any()

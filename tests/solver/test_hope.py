@@ -216,7 +216,7 @@ def test_a_small_batch_takes_fewer_steps_and_the_same_input_gives_the_same_outpu
 def test_the_estimated_error_of_a_larger_graph(proximity):
     graph = random_graph(1100)
     embedding, s = hope(graph, 32, proximity=proximity), proximity_matrix(graph, proximity)
-    exact = np.linalg.norm(s - embedding.source @ embedding.target.T) / np.linalg.norm(s)
+    exact = np.linalg.norm(np.linalg.svdvals(s)[32:]) / np.linalg.norm(s)
     assert approximation_error(graph, embedding) == pytest.approx(exact, abs=0.01)
 
 

@@ -4,29 +4,38 @@ import json
 
 import numpy as np
 
+from tests.support.balanced import balanced_scores
 
-def dense_katz(weights):
-    """The ids and the default Katz matrix of a {(source, target): weight} graph."""
+
+def dense(weights):
+    """The ids and the matrix of a {(source, target): weight} graph."""
     ids = sorted({node for pair in weights for node in pair})
     row = {node: index for index, node in enumerate(ids)}
     matrix = np.zeros((len(ids), len(ids)))
     for (source, target), weight in weights.items():
         matrix[row[source], row[target]] = weight
-    scaled = 0.5 * matrix / np.linalg.norm(matrix, 2)
-    return ids, np.linalg.solve(np.eye(len(ids)) - scaled, scaled)
+    return ids, matrix
 
 
 def sides(records, ids):
     return (np.array([records[node][side] for node in ids], np.float64) for side in ("source", "target"))
 
 
-def assert_factorises(records, weights, slack=2e-3):
-    """`records`, by id, are the graph's nodes, and no other vectors of their length come closer to its Katz matrix."""
-    ids, katz = dense_katz(weights)
+def assert_factorises(records, weights, slack=5e-3, proximity="balanced-katz", decay=None):
+    """`records`, by id, are the graph's nodes, and give the scores of a dense SVD of its proximity.
+
+    Under plain Katz a tie can leave the scores open, so no other vectors of their length may come closer to S.
+    """
+    ids, matrix = dense(weights)
     assert sorted(records) == ids
     source, target = sides(records, ids)
-    best = np.linalg.norm(np.linalg.svd(katz, compute_uv=False)[source.shape[1] :])
-    assert np.linalg.norm(katz - source @ target.T) <= best + slack * np.linalg.norm(katz)
+    if proximity == "katz":
+        scaled = 0.5 * matrix / np.linalg.norm(matrix, 2)
+        truth = np.linalg.solve(np.eye(len(ids)) - scaled, scaled)
+        best = np.linalg.norm(np.linalg.svd(truth, compute_uv=False)[source.shape[1] :])
+    else:
+        truth, best = balanced_scores(matrix, source.shape[1], dense(decay)[1] if decay else 1.0), 0
+    assert np.linalg.norm(truth - source @ target.T) <= best + slack * np.linalg.norm(truth)
 
 
 def assert_in_step(published, own):

@@ -56,15 +56,20 @@ class Ambiguity:
 
 
 def ambiguity(
-    adjacency: Any, embedding: Embedding, *, keys: ArrayLike | None = None, previous: Ambiguity | None = None
+    adjacency: Any,
+    embedding: Embedding,
+    *,
+    keys: ArrayLike | None = None,
+    previous: Ambiguity | None = None,
+    decay: Any = None,
 ) -> Ambiguity:
     """Score each node by how cleanly its neighbours fall into two unrelated groups.
 
-    `embedding` is what `hope` gave for `adjacency`. `keys` holds an integer for each row, such as a hash of the node's
-    id. It picks the sample of a hub's neighbours, and a row whose key has changed since `previous` is another node.
-    With `previous`, only the nodes whose sample changed are rescored, and a share of the others in rotation.
+    `embedding` is what `hope` gave for `adjacency` and `decay`. `keys` holds an integer for each row, such as a hash of
+    the node's id. It picks the sample of a hub's neighbours, and a row whose key has changed since `previous` is
+    another node. With `previous`, only the nodes whose sample changed are rescored, and the others in rotation.
     """
-    weighted = checked_graph(adjacency)
+    weighted = checked_graph(adjacency, decay=decay)
     size = weighted.nodes
     if len(embedding.source) != size:
         raise InputError(f"the embedding has {len(embedding.source)} rows and the graph {size}: embed this graph first")
@@ -104,13 +109,16 @@ def _score(
     rows: NDArray[np.int64], graph: Neighborhoods, weighted: Graph, embedding: Embedding, results: tuple[Any, Any, Any]
 ) -> None:
     source, target = _read_only(embedding.source), _read_only(embedding.target)
-    # Only Katz has a β, and a known contribution of each node to its neighbours.
-    beta = float(embedding.beta or 0) * weighted.unit
+    # Only the two kinds of Katz have a known contribution of each node to its neighbours.
+    step, beta = embedding.proximity.first_step(weighted, embedding.beta)
+    scales = embedding.proximity.frame(weighted).scales
     c_inverse = np.ascontiguousarray(embedding.inverse_gram(), np.float32)
     rarity = 1 / np.maximum(np.diff(graph.closed.starts) - 1, 1).astype(np.float32)
     links = graph.closed.starts, graph.closed.members, graph.ties, rarity
-    edges = graph.directed.starts, graph.directed.members, _read_only(weighted.matrix.data), beta
-    in_parallel(lambda part: score_nodes(part, *links, *edges, source, target, c_inverse, *results), shares(rows, 64))
+    edges = step.indptr.astype(np.int64), step.indices.astype(np.int32, copy=False).view(np.uint32)
+    vectors = source, target, _read_only(np.ones((len(source), 2)) if scales is None else scales), c_inverse
+    weights = _read_only(step.data), beta
+    in_parallel(lambda part: score_nodes(part, *links, *edges, *weights, *vectors, *results), shares(rows, 64))
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[np.float32]:

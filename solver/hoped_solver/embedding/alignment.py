@@ -1,8 +1,23 @@
-"""The rotation that keeps coordinates meaningful from one embedding to the next."""
+"""The signs of a first embedding, and the rotation that keeps its coordinates meaningful in the next."""
 
 import numpy as np
 
 from hoped_solver.arrays import Array
+
+_ROWS_AT_ONCE = 4096
+
+
+def skewed_signs(source: Array, target: Array, lengths: Array) -> Array:
+    """For each column, the sign under which its cubes have a positive sum, which no order of the rows can change.
+
+    `lengths` keep the cubes in range. The source counts double, so that u = −v does not cancel out.
+    """
+    skews, units = np.zeros(len(lengths)), np.where(lengths > 1e-37, lengths, 1).astype(np.float32)
+    for side, weight in ((source, 2), (target, 1)):
+        for start in range(0, len(side), _ROWS_AT_ONCE):
+            part = side[start : start + _ROWS_AT_ONCE] / units
+            skews += weight * np.einsum("ij,ij,ij->j", part, part, part)
+    return np.where(skews < 0, -1, 1).astype(np.float32)
 
 
 def nearest_rotation(cross: Array) -> Array:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lgmres
 
-from hoped_solver.arrays import Array
+from hoped_solver.arrays import Array, divide
 from hoped_solver.embedding.result import Embedding
 from hoped_solver.errors import InputError
-from hoped_solver.graph.adjacency import checked_graph
+from hoped_solver.graph.adjacency import Graph, checked_graph
+from hoped_solver.proximity.frame import SOURCE, TARGET, Frame
 from hoped_solver.proximity.pair import Pair
 from hoped_solver.spaces.blocks import PANEL, Block, padded
 from hoped_solver.spaces.local import LocalSpace
@@ -22,15 +23,17 @@ SERIES_TERMS = 100
 KRYLOV_RESTARTS = 100
 
 
-def approximation_error(adjacency: Any, embedding: Embedding) -> float:
+def approximation_error(adjacency: Any, embedding: Embedding, *, decay: Any = None) -> float:
     """‖S − source targetᵀ‖_F / ‖S‖_F for the graph that `embedding` was solved on, and 0 if S is zero.
 
+    Under `BalancedKatz` it is the error of U Σ Vᵀ, before the row scales and the taper.
     It is exact up to 1,024 nodes. Above that it is estimated from columns of random signs, to a standard error of about
     0.004. They are the same at each call, so the trend over a changing graph is smooth.
     """
-    if (shape := np.shape(adjacency)) != (len(embedding.source),) * 2:
+    shape = np.shape(adjacency.matrix if isinstance(adjacency, Graph) else adjacency)
+    if shape != (len(embedding.source),) * 2:
         raise InputError(f"the matrix has shape {shape}, but the embedding has {len(embedding.source)} nodes")
-    graph = checked_graph(adjacency, embedding.active)
+    graph = checked_graph(adjacency, embedding.active, decay)
     sigma = embedding.singular_values
     if not sigma[0]:
         return 0.0
@@ -41,35 +44,38 @@ def approximation_error(adjacency: Any, embedding: Embedding) -> float:
         and 1e-12 < sigma[0] < (30 if embedding.beta else 1e12)
     )
     with one_blas_thread():
-        space = LocalSpace(graph.nodes, np.float32 if single else np.float64)
+        frame = embedding.proximity.frame(graph)
+        space = LocalSpace(frame.rows, np.float32 if single else np.float64)
         pair = embedding.proximity.pair(graph, space, embedding.beta)
         kept = float(((sigma / sigma[0]) ** 2).sum())
         if exact:
-            identity = space.put(np.eye(graph.nodes, padded(graph.nodes)))
-            tail = float(_left_out(pair, embedding, identity, exact).sum())
+            identity = space.put(np.eye(space.nodes, padded(space.nodes)))
+            tail = float(_left_out(pair, frame, embedding, identity, exact).sum())
         else:
-            tail = _estimated_tail(pair, embedding, kept)
+            tail = _estimated_tail(pair, frame, embedding, kept)
     return math.sqrt(tail / (tail + kept))
 
 
-def _estimated_tail(pair: Pair, embedding: Embedding, kept: float) -> float:
+def _estimated_tail(pair: Pair, frame: Frame, embedding: Embedding, kept: float) -> float:
     """One panel of probes is enough unless a few directions make up most of what is left out."""
     samples = np.zeros(0)
     for seed in range(MOST_PANELS):
-        samples = np.append(samples, _left_out(pair, embedding, pair.space.signs(PANEL, seed), exact=False))
+        samples = np.append(samples, _left_out(pair, frame, embedding, pair.space.signs(PANEL, seed), exact=False))
         tail, spread = samples.mean(), samples.std(ddof=1) / math.sqrt(len(samples))
         if math.sqrt((tail + spread) / (tail + spread + kept)) - math.sqrt(tail / (tail + kept)) <= STANDARD_ERROR:
             break
     return float(tail)
 
 
-def _left_out(pair: Pair, embedding: Embedding, probes: Block, exact: bool) -> Array:
-    """‖(S − source targetᵀ) z‖² for each probe z, in units of σ₁² so that it stays in the range of float32."""
-    space, top = pair.space, embedding.singular_values[0]
-    probes = space.compute(probes, against=[space.put(embedding.target)])
+def _left_out(pair: Pair, frame: Frame, embedding: Embedding, probes: Block, exact: bool) -> Array:
+    """‖(S − U Σ Vᵀ) z‖² for each probe z, in units of σ₁² so that it stays in the range of float32."""
+    space, top, turn = pair.space, embedding.singular_values[0], embedding.rotation
+    source, target = frame.put(space, SOURCE, embedding.source), frame.put(space, TARGET, embedding.target)
+    along = space.compute(frame.scaled(space, TARGET, probes, -1), against=[target]).gram
+    along = turn.T * divide(embedding.singular_values, embedding.gains) @ turn @ along
     start = space.compute(pair.ml(probes) * (pair.scale / top))
     whole = _solved_densely(pair, start) if exact else _solved(pair, start, 2e-4 / pair.inverse_norm(top / pair.scale))
-    return space.compute(whole - space.put(embedding.source) @ (probes.gram / top)).squares
+    return space.compute(whole - space.compute(frame.scaled(space, SOURCE, source @ (along / top), -1))).squares
 
 
 def _solved_densely(pair: Pair, block: Block) -> Block:

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from hoped_solver.arrays import Array
+from hoped_solver.arrays import Array, Floats, divide, norms
 from hoped_solver.embedding.alignment import nearest_rotation
 from hoped_solver.errors import InputError
 from hoped_solver.proximity.base import Proximity
@@ -20,6 +21,7 @@ class Embedding:
     """Vectors with source @ target.T ≈ S, as nearly as `dim` columns allow. The arrays are read-only.
 
     With the top triplets S ≈ U Σ Vᵀ, `source` is U √Σ `rotation` and `target` is V √Σ `rotation`.
+    `BalancedKatz` puts `gains` in the place of Σ, and scales the rows.
     """
 
     source: Array = field(repr=False)
@@ -33,17 +35,40 @@ class Embedding:
     """"converged", "stalled" (rounding stands in the way: raise `tol`) or "step limit" (solve again from this one)."""
     proximity: Proximity
     beta: float | None
-    """The β that Katz used."""
+    """The β that Katz or balanced Katz used."""
     rotation: Array = field(repr=False)
     guards: Array = field(repr=False)
     """The search space beyond the wanted triplets, for the next warm start."""
     active: Array | None = field(repr=False)
+    following: float = field(default=0.0, repr=False)
+    """Under a tapered proximity, the first singular value that is left out."""
+    totals: Floats | None = field(default=None, repr=False)
+    """What the proximity keeps of each node."""
     resident: Any = field(default=None, repr=False)
     """What a cluster holds for the next warm start. It is freed with this object."""
 
     def __post_init__(self) -> None:
         for name in ARRAYS:
             getattr(self, name).flags.writeable = False
+
+    @property
+    def gains(self) -> Array:
+        """Each direction's weight in a score: its singular value, or less under a taper."""
+        return self.proximity.gains(self.singular_values, self.following)
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """Of the source vectors and of the target vectors, as 2 × nodes."""
+        return np.stack((norms(self.source), norms(self.target)))
+
+    def leading(self, dim: int) -> tuple[Array, Array]:
+        """The source and the target that a solve for fewer dimensions would give, up to their rotation."""
+        if not 1 <= dim <= len(self.singular_values):
+            raise InputError(f"dim is {dim}: give a number from 1 to this embedding's {len(self.singular_values)}")
+        following = float(np.append(self.singular_values, self.following)[dim])
+        shares = divide(self.proximity.gains(self.singular_values[:dim], following), self.gains[:dim])
+        turn = (self.rotation[:dim].T * np.sqrt(shares)).astype(np.float32)
+        return self.source @ turn, self.target @ turn
 
     def aligned_to(self, source: Array, target: Array, rows: Array | None = None) -> "Embedding":
         """A copy rotated onto the given vectors: those of `rows`, or of the first rows. Zeros have no say."""
@@ -61,11 +86,12 @@ class Embedding:
 
     def with_rows(self, rows: Array) -> "Embedding":
         """A copy with only these rows, to continue from once the rows of nodes that are gone have been dropped."""
-        tall: dict[str, Any] = {name: getattr(self, name)[rows] for name in ("source", "target", "guards")}
-        return replace(self, **tall, active=None if self.active is None else self.active[rows], resident=None)
+        tall = {name: getattr(self, name) for name in ("source", "target", "guards", "active", "totals")}
+        kept: dict[str, Any] = {name: array[rows] for name, array in tall.items() if array is not None}
+        return replace(self, **kept, resident=None)
 
     def inverse_gram(self) -> Array:
-        """The pseudo-inverse of sourceᵀ source, which is rotationᵀ Σ rotation."""
+        """The pseudo-inverse of rotationᵀ Σ rotation, which without scales or a taper is sourceᵀ source."""
         sigma = self.singular_values
         inverse: Array = self.rotation.T / np.where(sigma > 1e-6 * sigma[0], sigma, np.inf) @ self.rotation
         return inverse
@@ -73,7 +99,7 @@ class Embedding:
     def to_arrays(self) -> dict[str, Array]:
         """Everything but the proximity, as plain arrays for a checkpoint."""
         arrays = {name: np.asarray(getattr(self, name)) for name in ARRAYS + SCALARS}
-        optional = {"beta": self.beta, "active": self.active}
+        optional = {"beta": self.beta, "active": self.active, "following": self.following, "totals": self.totals}
         return arrays | {name: np.asarray(value) for name, value in optional.items() if value is not None}
 
     @classmethod
@@ -89,6 +115,7 @@ class Embedding:
                 raise InputError(f"the saved embedding is damaged: {name} is not a finite array of shape {shape}")
         values |= {name: arrays[name].item() for name in SCALARS}
         beta = float(arrays["beta"].item()) if "beta" in arrays else None
+        values |= {"following": float(arrays.get("following", 0.0)), "totals": arrays.get("totals")}
         return cls(**values, proximity=proximity, beta=beta, active=arrays.get("active"))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -12,11 +12,13 @@ import numpy as np
 from hoped_solver.arrays import Array
 from hoped_solver.embedding.result import Embedding
 from hoped_solver.embedding.vectors import Previous, first_basis, vectors
+from hoped_solver.embedding.zeros import clear_uncovered
 from hoped_solver.errors import ClusterError, InputError
 from hoped_solver.graph.adjacency import Graph, checked_graph
 from hoped_solver.jdgsvd.iteration import Status, jdgsvd, search_width
 from hoped_solver.proximity import CATALOG
 from hoped_solver.proximity.base import Proximity
+from hoped_solver.proximity.frame import Frame
 from hoped_solver.proximity.katz import Katz
 from hoped_solver.proximity.pair import Pair
 from hoped_solver.spaces.blocks import Space
@@ -36,6 +38,7 @@ def hope(
     tol: float = 1e-3,
     previous: Embedding | None = None,
     active: Array | None = None,
+    decay: Any = None,
     progress: Callable[[int, float], None] | None = None,
     cluster: str | None = None,
 ) -> Embedding:
@@ -48,6 +51,8 @@ def hope(
         tol: Each triplet must have ‖S v − σu‖ ≤ tol σ.
         previous: An embedding of an earlier graph, to start from and to align to. New nodes are appended rows.
         active: False for each row that is empty and spare, and not a node.
+        decay: A matrix with the share of each edge's weight that age has left, and that `adjacency` already holds.
+            `BalancedKatz` needs it apart, since balancing would cancel it.
         progress: Called with the step and the residual, at least once a step. It may raise to cancel the solve.
         cluster: The address of a Dask scheduler, whose workers then hold the search space.
 
@@ -61,30 +66,44 @@ def hope(
     0.25
     """
     _check_settings(dim, proximity, tol)
-    graph = checked_graph(adjacency, active)
+    graph = checked_graph(adjacency, active, decay)
     if previous is not None:
         _check_previous(previous, graph, dim, proximity)
     reporter = _Reporter(progress)
     with one_blas_thread(), np.errstate(all="ignore"):
         beta = proximity.beta_for(graph, tol, reporter.heartbeat)
+        frame = proximity.frame(graph)
         for dtype in precisions(tol, previous.singular_values if previous else None):
             with suppress(PrecisionError):
-                space = _space(graph.nodes, dtype, reporter.heartbeat, cluster, previous)
+                space = _space(frame.rows, dtype, reporter.heartbeat, cluster, previous)
                 pair = proximity.pair(graph, space, beta)
-                fields = _solve(pair, dim, tol, previous, reporter.step) if pair.row_sizes.any() else _zeros(graph, dim)
-                return Embedding(**fields, proximity=proximity, beta=beta, active=graph.active, resident=space.resident)
+                if pair.row_sizes.any():
+                    fields = _solve(pair, frame, proximity, dim, tol, previous, reporter.step)
+                    gains = proximity.gains(fields["singular_values"], fields["following"])
+                    sides = fields["source"], fields["target"]
+                    clear_uncovered(sides, gains, fields["rotation"], frame.scales, proximity.components(graph), tol)
+                else:
+                    fields = _zeros(graph, dim)
+                fields |= {"active": graph.active, "totals": proximity.totals(graph), "resident": space.resident}
+                return Embedding(**fields, proximity=proximity, beta=beta)
     raise InputError("the proximity is too large for floating-point numbers: scale the weights down, or lower beta")
 
 
 def _solve(
-    pair: Pair, dim: int, tol: float, previous: Embedding | None, report: Callable[[int, float], None]
+    pair: Pair,
+    frame: Frame,
+    proximity: Proximity,
+    dim: int,
+    tol: float,
+    previous: Embedding | None,
+    report: Callable[[int, float], None],
 ) -> dict[str, Any]:
-    before = Previous(pair.space, previous) if previous and previous.singular_values[0] else None
-    solution = jdgsvd(pair, first_basis(pair, dim, before), dim, tol, before is not None, report)
+    before = Previous(pair.space, frame, previous) if previous and previous.singular_values[0] else None
+    wanted = dim + proximity.tapered
+    solution = jdgsvd(pair, first_basis(pair, frame, dim, before), wanted, tol, dim if before else 0, report)
     outcome = {"converged": solution.status == Status.CONVERGED, "status": solution.status.value}
-    return (
-        vectors(pair, solution.ritz, dim, before) | outcome | {"residual": solution.residual, "steps": solution.steps}
-    )
+    figures = {"residual": solution.residual, "steps": solution.steps}
+    return vectors(pair, frame, proximity, solution.ritz, dim, before) | outcome | figures
 
 
 def _zeros(graph: Graph, dim: int) -> dict[str, Any]:

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from hoped_solver.arrays import Array
-from hoped_solver.embedding.alignment import nearest_rotation
+from hoped_solver.embedding.alignment import nearest_rotation, skewed_signs
 from hoped_solver.embedding.result import Embedding
 from hoped_solver.jdgsvd.extraction import Ritz
 from hoped_solver.jdgsvd.iteration import search_width
+from hoped_solver.proximity.base import Proximity
+from hoped_solver.proximity.frame import SOURCE, TARGET, Frame
 from hoped_solver.proximity.pair import Pair
-from hoped_solver.spaces.blocks import Block, Space, padded
+from hoped_solver.spaces.blocks import Block, Space, Sum, padded
 from hoped_solver.spaces.precision import PrecisionError
 
 LARGEST_SINGULAR_VALUE = 1e74
@@ -20,50 +22,65 @@ LARGEST_SINGULAR_VALUE = 1e74
 class Previous:
     """An earlier embedding, in a space."""
 
-    def __init__(self, space: Space, embedding: Embedding) -> None:
-        self.source, self.target = space.put(embedding.source), space.put(embedding.target)
-        self.guards = space.put(embedding.guards)
-        self.sigma, self.rotation = embedding.singular_values, embedding.rotation
+    def __init__(self, space: Space, frame: Frame, embedding: Embedding) -> None:
+        self.sides = frame.put(space, SOURCE, embedding.source), frame.put(space, TARGET, embedding.target)
+        self.guards = frame.put(space, SOURCE, embedding.guards)
+        self.sigma, self.gains, self.rotation = embedding.singular_values, embedding.gains, embedding.rotation
 
 
-def first_basis(pair: Pair, dim: int, before: Previous | None) -> list[Block]:
+def first_basis(pair: Pair, frame: Frame, dim: int, before: Previous | None) -> list[Block]:
     """The previous search space, rebuilt from its vectors, and random columns if that falls short."""
-    width = search_width(dim)
+    space, width = pair.space, search_width(dim)
     if before is None:
         return [_random_start(pair, width)]
     # u and σv are source and target, turned back and scaled. Each x is brought to about unit length.
     (a, b), sigma = pair.start_weights, np.where(before.sigma > 0, before.sigma, np.nan)
     total = before.guards @ np.eye(before.guards.width, width, dim)
-    for block, weight, lengths in ((before.source, a, sigma**-0.5), (before.target, b, sigma**0.5)):
-        if weight:
-            unturn = before.rotation.T * np.nan_to_num(weight * lengths / (a + b * sigma))
-            total += block @ np.pad(unturn, ((0, 0), (0, width - dim)))
-    x = pair.space.compute(total.weighted(pair.unknowns))
+    for side, weight in ((SOURCE, a), (TARGET, b * sigma)):
+        if pair.start_weights[side]:
+            unturn = before.rotation.T * np.nan_to_num(weight / np.sqrt(before.gains) / (a + b * sigma))
+            # Today's scales serve better than those that the vectors had: an edge shrinks its ends' rows of U and V.
+            term = frame.scaled(space, side, before.sides[side] @ np.pad(unturn, ((0, 0), (0, width - dim))), -1)
+            total += space.compute(term) if term.row_weights else term
+    x = space.compute(total.weighted(pair.unknowns))
     return [x] if x.squares.all() else [x, _random_start(pair, width)]
 
 
-def vectors(pair: Pair, ritz: Ritz, dim: int, before: Previous | None) -> dict[str, Any]:
+def vectors(
+    pair: Pair, frame: Frame, proximity: Proximity, ritz: Ritz, dim: int, before: Previous | None
+) -> dict[str, Any]:
     """An embedding's arrays, aligned to `before`. `ritz` is used up, so that they can take its memory."""
     space, wanted = pair.space, slice(0, padded(dim))
     # Rounding can put equal values out of order.
-    sigma = pair.scale * np.sqrt(np.minimum.accumulate(ritz.theta[:dim]))
+    values = pair.scale * np.sqrt(np.minimum.accumulate(ritz.theta[: dim + 1]))
+    sigma, following = values[:dim], float(values[dim]) if proximity.tapered else 0.0
     if not sigma[0] < LARGEST_SINGULAR_VALUE:
         raise PrecisionError
     # source = q diag(left) R and target = p diag(right) R.
-    left, right = np.sqrt(sigma), np.sqrt(sigma * ritz.inverse_theta[:dim])
-    guards = space.get(ritz.x[dim : ritz.x.width])
-    q = space.compute(pair.q(ritz.x[wanted], ritz.p[wanted]), against=[before.source] if before else [])
+    gains = proximity.gains(sigma, following)
+    left, right = np.sqrt(gains), np.sqrt(gains * ritz.inverse_theta[:dim])
+
+    def scaled(side: int, total: Sum) -> Block:
+        return space.compute(frame.scaled(space, side, total), against=[before.sides[side]] if before else [])
+
+    def turned(side: int, block: Block, lengths: Array) -> Array:
+        small = np.pad(lengths[:, None] * rotation, (0, block.width - dim))
+        return frame.get(space, side, space.compute(block @ small, over=block)[0:dim])
+
+    guards = frame.get(space, SOURCE, ritz.x[dim : ritz.x.width])
+    q = scaled(SOURCE, pair.q(ritz.x[wanted], ritz.p[wanted]))
     del ritz.x
-    p = space.compute(ritz.p[wanted], against=[before.target] if before else [])
+    p = scaled(TARGET, ritz.p[wanted])
     del ritz.p
     rotation = nearest_rotation((q.gram[:, :dim] * left + p.gram[:, :dim] * right).T) if before else np.eye(dim)
-
-    def turned(block: Block, lengths: Array) -> Array:
-        small = np.pad(lengths[:, None] * rotation, (0, block.width - dim))
-        return space.get(space.compute(block @ small, over=block)[0:dim])
-
-    sides = {"source": turned(q, left), "target": turned(p, right)}
-    return sides | {"singular_values": sigma, "rotation": rotation, "guards": guards}
+    source, target = turned(SOURCE, q, left), turned(TARGET, p, right)
+    if not before:
+        signs = skewed_signs(source, target, left)
+        # As new views, since a cluster knows its copies of the arrays by identity.
+        source, target = (np.multiply(side, signs, out=side).view() for side in (source, target))
+        rotation *= signs
+    spectrum = {"singular_values": sigma, "following": following}
+    return spectrum | {"source": source, "target": target, "rotation": rotation, "guards": guards}
 
 
 def _random_start(pair: Pair, width: int) -> Block:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from hoped_solver.arrays import Array, Matrix
+from hoped_solver.arrays import Array, Floats, Matrix
 from hoped_solver.errors import InputError
+from hoped_solver.graph.balance import Balance
 from hoped_solver.kernels.graph import row_norms
 
 MOST_NODES = 2**31 - 1
@@ -25,6 +26,7 @@ class Graph:
     unit: float
     signed: bool
     active: Array | None
+    decay: Floats | None = None  # for each stored entry
 
     @property
     def nodes(self) -> int:
@@ -39,17 +41,23 @@ class Graph:
     def transposed(self) -> Matrix:
         return self.matrix.T.tocsr()
 
+    @cached_property
+    def balance(self) -> Balance:
+        return Balance(self.matrix, self.decay)
+
     def refuse_negative_weights(self, proximity: str) -> None:
         if self.signed:
             edge = _describe(self.matrix, self.matrix.data < 0, self.unit)
             raise InputError(
                 f"{proximity} cannot take negative weights, and {edge}: "
-                "use Katz or common neighbours, or drop the negative edges"
+                "use balanced Katz, Katz or common neighbours, or drop the negative edges"
             )
 
 
-def checked_graph(adjacency: Any, active: Any = None) -> Graph:
-    """Check the arguments, and change neither."""
+def checked_graph(adjacency: Any, active: Any = None, decay: Any = None) -> Graph:
+    """Check the arguments, and change none. A `Graph` is passed through, with all that it has cached."""
+    if isinstance(adjacency, Graph):
+        return adjacency
     matrix = _canonical(adjacency)
     lowest, highest = float(matrix.data.min(initial=0)), float(matrix.data.max(initial=0))
     if not (math.isfinite(lowest) and math.isfinite(highest)):
@@ -59,7 +67,8 @@ def checked_graph(adjacency: Any, active: Any = None) -> Graph:
         # A power of two, so that no weight is rounded.
         exponent = math.frexp(largest)[1] - 1
         matrix, unit = with_weights(matrix, np.ldexp(matrix.data, -exponent)), 2.0**exponent
-    return Graph(matrix, unit, lowest < 0, None if active is None else _checked_mask(active, matrix))
+    mask = None if active is None else _checked_mask(active, matrix)
+    return Graph(matrix, unit, lowest < 0, mask, None if decay is None else _checked_decay(decay, matrix, unit))
 
 
 def with_weights(matrix: Matrix, weights: Array) -> Matrix:
@@ -107,6 +116,22 @@ def _checked_mask(active: Any, matrix: Matrix) -> Array | None:
                 f"{_describe(matrix, strays)}, but one of its ends is not active: mark it, or drop the edge"
             )
     return mask
+
+
+def _checked_decay(decay: Any, matrix: Matrix, unit: float) -> Floats:
+    if np.shape(decay) != matrix.shape:
+        raise InputError(f"decay has shape {np.shape(decay)}: give a matrix like the adjacency matrix, {matrix.shape}")
+    given: Any = _canonical(decay)
+    if np.array_equal(given.indptr, matrix.indptr) and np.array_equal(given.indices, matrix.indices):
+        shares: Floats = given.data.astype(np.float64, copy=False)
+    else:
+        shares = np.asarray(given[matrix.tocoo().coords] if matrix.nnz else [], np.float64)
+    if (unusable := ~((shares > 0) & (shares <= 1)) & (matrix.data != 0)).any():
+        raise InputError(
+            f"{_describe(matrix, unusable, unit)} and a decay of {shares[unusable][0]:g}: give the share of its weight "
+            "that is left, above 0 and at most 1"
+        )
+    return shares
 
 
 def _describe(matrix: Matrix, faulty: Array, unit: float = 1.0) -> str:

@@ -52,15 +52,15 @@ def search_width(dim: int) -> int:
 
 
 def jdgsvd(
-    pair: Pair, basis: list[Block], dim: int, tol: float, warm: bool, report: Callable[[int, float], None]
+    pair: Pair, basis: list[Block], dim: int, tol: float, held: int, report: Callable[[int, float], None]
 ) -> Solution:
     """Iterate from the span of `basis`, which is used up, until ‖S v − σu‖ ≤ tol σ for the first `dim` triplets.
 
-    If `warm`, the basis begins with the previous embedding's vectors. In float32 it raises `PrecisionError`
+    The first `held` columns of the basis are the previous embedding's vectors. In float32 it raises `PrecisionError`
     as soon as rounding is in the way.
     """
-    width, watch, probing, step = search_width(dim), _StallWatch(tol, pair.space.dtype), False, 0
-    anchor = np.eye(width, dim) if warm else None
+    width, watch, probing, step = basis[0].width, _StallWatch(tol, pair.space.dtype), False, 0
+    anchor = np.eye(width, held) if held else None
     while True:
         step += 1
         ritz = extract(pair, basis, width, dim, anchor, DAMPING_SHARE * tol)

@@ -163,6 +163,7 @@ def score_nodes(
     beta: float,
     s: Floats,
     t: Floats,
+    scales: Floats,
     c_inverse: Floats,
     scores: Floats,
     sides: Longs,
@@ -184,16 +185,17 @@ def score_nodes(
             sample[a] &= (1 << ROW_BITS) - 1
         _link_affinity(i, sample, d, starts, members, rarity, heads, chains, w)
         for k in range(dim):
-            by_in, by_out = s[i, k], t[i, k]
+            by_in = by_out = np.float32(0)
             for m in range(dim):
                 by_in += c_inverse[k, m] * t[i, m]
                 by_out += c_inverse[k, m] * s[i, m]
-            own[0, k], own[1, k] = by_in, by_out
+            own[0, k] = s[i, k] / scales[i, 0] + by_in / scales[i, 1]
+            own[1, k] = t[i, k] / scales[i, 1] + by_out / scales[i, 0]
         for a in range(d):
             j = sample[a]
             p, q = _place(out_starts, out_members, j, i), _place(out_starts, out_members, i, j)
-            inward = np.float32(beta * weights[p] if p >= 0 else 0.0)
-            outward = np.float32(beta * weights[q] if q >= 0 else 0.0)
+            inward = np.float32(beta * weights[p] * scales[j, 0] if p >= 0 else 0.0)
+            outward = np.float32(beta * weights[q] * scales[j, 1] if q >= 0 else 0.0)
             whole = rest = np.float32(0)
             for k in range(dim):
                 both = s[j, k] + t[j, k]

@@ -18,6 +18,7 @@ class Entry(NamedTuple):
 
 
 CATALOG = {
+    "balanced-katz": Entry("balanced_katz", "BalancedKatz"),
     "katz": Entry("katz", "Katz", "beta"),
     "rooted-pagerank": Entry("rooted_pagerank", "RootedPageRank", "alpha"),
     "common-neighbors": Entry("common_neighbors", "CommonNeighbors"),

@@ -4,17 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hoped_solver.arrays import Floats, Matrix, Rows
+from hoped_solver.arrays import Floats, Matrix, Rows, divide
 from hoped_solver.graph.adjacency import Graph
-from hoped_solver.proximity.base import Proximity
-from hoped_solver.proximity.common_neighbors import TwoStepFoldIn, TwoStepPair
-from hoped_solver.proximity.fold_in import FoldIn, Solved, SummedRows, add_weights, divide, total_weights
+from hoped_solver.proximity.common_neighbors import TwoStepFoldIn, TwoStepPair, TwoStepProximity
+from hoped_solver.proximity.fold_in import FoldIn, Solved, SummedRows, add_weights, total_weights
 from hoped_solver.proximity.pair import Pair, exact_weights, rows_divided
 from hoped_solver.spaces.blocks import Space
 
 
 @dataclass(frozen=True)
-class AdamicAdar(Proximity):
+class AdamicAdar(TwoStepProximity):
     """S = A D A, where D is one over the total weight of each node's in- and out-edges."""
 
     takes_negative_weights = False
@@ -25,7 +24,7 @@ class AdamicAdar(Proximity):
         discounted = rows_divided(exact, exact.sum(axis=0) + exact.sum(axis=1), space)
         return TwoStepPair(space, graph.matrix, discounted, graph.unit)
 
-    def fold_in(self, adjacency: Matrix, solved: Solved) -> FoldIn:
+    def fold_in(self, adjacency: Matrix, solved: Solved, decay: "Matrix | None" = None) -> FoldIn:
         return _FoldIn(adjacency, solved)
 
 

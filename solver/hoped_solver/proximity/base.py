@@ -1,18 +1,28 @@
-"""What the solver and the fold-in ask of a proximity."""
+"""What the solver, the fold-in and the ambiguity score ask of a proximity."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar
 
-from hoped_solver.arrays import Matrix
+import numpy as np
+
+from hoped_solver.arrays import Array, Floats, Matrix, Rows
 from hoped_solver.graph.adjacency import Graph
+from hoped_solver.kernels.components import join_edges
 from hoped_solver.proximity.fold_in import FoldIn, Solved
+from hoped_solver.proximity.frame import Frame
 from hoped_solver.proximity.pair import Pair
 from hoped_solver.spaces.blocks import Space
 
 
 class Proximity(ABC):
     takes_negative_weights: ClassVar[bool] = True
+    takes_outlying_weights: ClassVar[bool] = False
+    """Whether one huge weight leaves the other nodes their vectors."""
+    tapered: ClassVar[bool] = False
+    """Whether `gains` needs the first singular value that is left out."""
+    why_zero: ClassVar[str] = "every edge has the weight 0. Check which column or field is read as the weight"
+    """What a graph with edges is like, if its S is zero."""
 
     def beta_for(self, graph: Graph, tol: float, heartbeat: Callable[[], None]) -> float | None:
         """The β of a proximity that has one. It is found once for a solve, and kept with its result."""
@@ -23,5 +33,27 @@ class Proximity(ABC):
         """Raises `InputError` for a graph that this proximity cannot take."""
 
     @abstractmethod
-    def fold_in(self, adjacency: Matrix, solved: Solved) -> FoldIn:
-        """Start to fold changes into a result that was solved for `adjacency`. Neither is changed."""
+    def fold_in(self, adjacency: Matrix, solved: Solved, decay: "Matrix | None" = None) -> FoldIn:
+        """Start to fold changes into a result that was solved for `adjacency` and `decay`. None is changed."""
+
+    def frame(self, graph: Graph) -> Frame:
+        return Frame(graph.nodes)
+
+    def totals(self, graph: Graph) -> Floats | None:
+        """Sums for each node, which a result keeps for the fold-in."""
+        return None
+
+    def gains(self, singular_values: Array, following: float) -> Array:
+        """Each direction's weight in a score. `following` is the first singular value that is left out."""
+        return singular_values
+
+    def first_step(self, graph: Graph, beta: float | None) -> tuple[Matrix, float]:
+        """A matrix N and its factor, if S = N (I + S). A factor of 0 says that there is none."""
+        return graph.matrix, 0.0
+
+    def components(self, graph: Graph) -> tuple[Rows, Rows]:
+        """A label for each row of S and for each column, such that an entry between two labels is zero."""
+        nodes, matrix = np.arange(graph.nodes, dtype=np.int32), graph.matrix
+        labels = nodes.copy()
+        join_edges(matrix.indptr, matrix.indices, matrix.data, nodes, nodes, labels)
+        return labels, labels

@@ -6,20 +6,38 @@ import numpy as np
 
 from hoped_solver.arrays import Floats, Matrix, Rows
 from hoped_solver.graph.adjacency import Graph
+from hoped_solver.kernels.components import join_edges
 from hoped_solver.proximity.base import Proximity
 from hoped_solver.proximity.fold_in import FoldIn, Solved, SummedRows
 from hoped_solver.proximity.pair import Operator, Pair, exact_weights
 from hoped_solver.spaces.blocks import Block, Space, Sum
 
 
+class TwoStepProximity(Proximity):
+    why_zero = (
+        "it counts paths of two edges, and no node has both an in-edge and an out-edge of nonzero weight, "
+        "as with users and items. Use balanced-katz, which counts single edges too"
+    )
+
+    def components(self, graph: Graph) -> tuple[Rows, Rows]:
+        """Each node stands in three layers: as the start, the middle and the end of a path."""
+        matrix, edges = graph.matrix, exact_weights(graph.matrix, absolute=True)
+        starts, middles, ends = np.arange(3 * graph.nodes).reshape(3, -1)
+        middles[(edges.sum(axis=0) == 0) | (edges.sum(axis=1) == 0)] = -1
+        labels = np.arange(3 * graph.nodes)
+        for layers in ((starts, middles), (middles, ends)):
+            join_edges(matrix.indptr, matrix.indices, matrix.data, *layers, labels)
+        return labels[starts], labels[ends]
+
+
 @dataclass(frozen=True)
-class CommonNeighbors(Proximity):
+class CommonNeighbors(TwoStepProximity):
     """S = A A."""
 
     def pair(self, graph: Graph, space: Space, beta: float | None) -> Pair:
         return TwoStepPair(space, graph.matrix, graph.matrix, graph.unit * graph.unit)
 
-    def fold_in(self, adjacency: Matrix, solved: Solved) -> FoldIn:
+    def fold_in(self, adjacency: Matrix, solved: Solved, decay: "Matrix | None" = None) -> FoldIn:
         return TwoStepFoldIn(adjacency, solved)
 
 
@@ -48,7 +66,7 @@ class TwoStepFoldIn(FoldIn):
         narrow = adjacency.astype(np.float32)
         self._ahead, self._behind = SummedRows(narrow @ solved.target), SummedRows(narrow.T @ solved.source)
 
-    def _add(self, i: Rows, j: Rows, w: Floats) -> None:
+    def _add(self, i: Rows, j: Rows, w: Floats, after: Floats) -> None:
         s, t = self._vectors
         self._ahead.add(i, w * t.base(j))
         self._behind.add(j, w * s.base(i))

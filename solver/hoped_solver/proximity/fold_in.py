@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 
 from hoped_solver.arrays import Array, Flags, Floats, RowOverlay, Rows, Vectors
 from hoped_solver.kernels.scatter import add_rows
-
-SOURCE, TARGET = 0, 1
+from hoped_solver.proximity.frame import SOURCE, TARGET
 
 
 class Solved(Protocol):
@@ -29,7 +28,10 @@ class Solved(Protocol):
     def target(self) -> Array: ...
 
     @property
-    def singular_values(self) -> Array: ...
+    def gains(self) -> Array: ...
+
+    @property
+    def totals(self) -> Floats | None: ...
 
     @property
     def beta(self) -> float | None: ...
@@ -68,31 +70,42 @@ class SummedRows:
 class FoldIn(ABC):
     def __init__(self, solved: Solved) -> None:
         self._vectors = SummedRows(solved.source), SummedRows(solved.target)
-        self._longest = float(np.sqrt(solved.singular_values[0]))
+        self._top_length = float(np.sqrt(solved.gains[0]))
         self._inverse = solved.inverse_gram()
 
-    def add(self, pairs: NDArray[np.integer], deltas: Floats) -> Folded:
-        """Fold in one or more changes to the weights of (source, target) pairs; return the endpoints' vectors."""
+    def add(self, pairs: NDArray[np.integer], deltas: Floats, after: Floats) -> Folded:
+        """Fold in one or more changes to the weights of (source, target) pairs; return the endpoints' vectors.
+
+        `after` has each edge's weight once it has changed, and the decay that lies in that weight.
+        """
         ends = np.ascontiguousarray(pairs.T, np.int64)
-        self._add(ends[SOURCE], ends[TARGET], deltas[:, None])
+        self._add(ends[SOURCE], ends[TARGET], deltas[:, None], after)
         rows = np.unique(ends)
         vectors = np.stack(self._read(rows))
-        lengths = np.linalg.norm(vectors, axis=2, keepdims=True)
-        too_long = lengths > 1.05 * self._longest
-        vectors *= np.divide(self._longest, lengths, out=np.ones_like(lengths), where=too_long)
+        lengths, longest = np.linalg.norm(vectors, axis=2, keepdims=True), self._longest(rows)
+        too_long = lengths > 1.05 * longest
+        vectors *= np.divide(longest, lengths, out=np.ones_like(lengths), where=too_long)
         source, target = vectors.astype(np.float32)
         return Folded(rows, source, target, bool(too_long.any()))
+
+    def prepare(self) -> None:
+        """Load the kernels, with a change that changes nothing."""
+        self.add(np.zeros((1, 2), np.int32), np.zeros(1), np.zeros((1, 2)))
 
     def zero_sides(self, has_edges: Flags) -> Flags:
         """Whether a node's true source and target are zero, given whether it has out-edges and in-edges."""
         return ~has_edges
 
     @abstractmethod
-    def _add(self, i: Rows, j: Rows, w: Floats) -> None:
+    def _add(self, i: Rows, j: Rows, w: Floats, after: Floats) -> None:
         """Account for A[i, j] += w."""
 
     def _read(self, rows: Rows) -> tuple[Floats, Floats]:
         return self._vectors[SOURCE][rows], self._vectors[TARGET][rows]
+
+    def _longest(self, rows: Rows) -> Floats | float:
+        """No true vector of these rows is longer."""
+        return self._top_length
 
 
 def total_weights(matrix: sp.csr_array | sp.csc_array) -> Floats:
@@ -106,8 +119,3 @@ def add_weights(totals: SummedRows, rows: Rows, w: Floats) -> Floats:
     before = totals[rows]
     totals.add(rows, w)
     return np.maximum(np.where(w > 0, totals[rows], before), np.abs(w))
-
-
-def divide(top: Floats, bottom: Floats) -> Floats:
-    quotient: Floats = np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
-    return quotient

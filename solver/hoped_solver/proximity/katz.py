@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from hoped_solver.arrays import Floats, Matrix, Rows
+from hoped_solver.arrays import Array, Floats, Matrix, Rows
 from hoped_solver.errors import InputError
 from hoped_solver.graph.adjacency import Graph
 from hoped_solver.graph.spectrum import radius_reaching, spectral_norm
 from hoped_solver.kernels.threads import in_parallel
 from hoped_solver.proximity.base import Proximity
-from hoped_solver.proximity.fold_in import SOURCE, TARGET, FoldIn, Solved, SummedRows
+from hoped_solver.proximity.fold_in import FoldIn, Solved, SummedRows
+from hoped_solver.proximity.frame import SOURCE, TARGET
 from hoped_solver.proximity.pair import MOST_PRECONDITIONER_TERMS, Operator, Pair
 from hoped_solver.spaces.blocks import PANEL, Block, Space, Sum
 
@@ -48,9 +49,13 @@ class Katz(Proximity):
 
     def pair(self, graph: Graph, space: Space, beta: float | None) -> Pair:
         assert beta is not None
-        return KatzPair(space, graph, beta, well_conditioned=self.beta is None)
+        a = Operator(space, graph.matrix, lambda: graph.transposed)
+        return KatzPair(space, a, graph.row_norms, beta * graph.unit, well_conditioned=self.beta is None)
 
-    def fold_in(self, adjacency: Matrix, solved: Solved) -> FoldIn:
+    def first_step(self, graph: Graph, beta: float | None) -> tuple[Matrix, float]:
+        return graph.matrix, (beta or 0.0) * graph.unit
+
+    def fold_in(self, adjacency: Matrix, solved: Solved, decay: "Matrix | None" = None) -> FoldIn:
         return KatzFoldIn(solved)
 
 
@@ -59,10 +64,9 @@ class KatzPair(Pair):
 
     start_weights = (1.0, 1.0)
 
-    def __init__(self, space: Space, graph: Graph, beta: float, well_conditioned: bool) -> None:
-        super().__init__(space, graph.row_norms)
-        self.a = Operator(space, graph.matrix, lambda: graph.transposed)
-        self.scale, self.well_conditioned = beta * graph.unit, well_conditioned
+    def __init__(self, space: Space, a: Operator, row_sizes: Array, beta: float, well_conditioned: bool) -> None:
+        super().__init__(space, row_sizes)
+        self.a, self.scale, self.well_conditioned = a, beta, well_conditioned
 
     @cached_property
     def terms(self) -> int:
@@ -106,7 +110,7 @@ class KatzFoldIn(FoldIn):
         self._beta = solved.beta or 0.0
         self._first_hop = SummedRows(solved.source), SummedRows(solved.target)
 
-    def _add(self, i: Rows, j: Rows, w: Floats) -> None:
+    def _add(self, i: Rows, j: Rows, w: Floats, after: Floats) -> None:
         s, t = self._first_hop
         step = self._beta * w
         s.add(i, step * (t.base(j) @ self._inverse + s.base(j)))

@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from hoped_solver.arrays import Flags, Floats, Matrix, Rows
+from hoped_solver.arrays import Flags, Floats, Matrix, Rows, divide
 from hoped_solver.errors import InputError
 from hoped_solver.graph.adjacency import Graph
 from hoped_solver.proximity.base import Proximity
-from hoped_solver.proximity.fold_in import TARGET, FoldIn, Solved, SummedRows, add_weights, divide, total_weights
+from hoped_solver.proximity.fold_in import FoldIn, Solved, SummedRows, add_weights, total_weights
+from hoped_solver.proximity.frame import TARGET
 from hoped_solver.proximity.pair import MOST_PRECONDITIONER_TERMS, Operator, Pair, exact_weights, rows_divided
 from hoped_solver.spaces.blocks import Block, Space, Sum
 
@@ -30,7 +31,7 @@ class RootedPageRank(Proximity):
         graph.refuse_negative_weights("rooted PageRank")
         return _Pair(space, graph, self.alpha)
 
-    def fold_in(self, adjacency: Matrix, solved: Solved) -> FoldIn:
+    def fold_in(self, adjacency: Matrix, solved: Solved, decay: "Matrix | None" = None) -> FoldIn:
         return _FoldIn(adjacency, solved, self.alpha)
 
 
@@ -90,7 +91,7 @@ class _FoldIn(FoldIn):
         """A walk may stop where it starts, so an edge in either direction gives a node both vectors."""
         return np.broadcast_to(~has_edges.any(axis=1, keepdims=True), has_edges.shape)
 
-    def _add(self, i: Rows, j: Rows, w: Floats) -> None:
+    def _add(self, i: Rows, j: Rows, w: Floats, after: Floats) -> None:
         s, t = self._vectors
         share = divide(w, add_weights(self._out_weight, i, w))
         self._out_sum.add(i, w * s.base(j))
