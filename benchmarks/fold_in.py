@@ -7,7 +7,7 @@ import numpy as np
 from hoped.engine import Engine
 from hoped.model.events import EventBatch
 from hoped.settings import Settings
-from hoped.vectors.movement import distance, typical_norm
+from hoped.vectors.movement import distance, typical_norms
 from tests.support import graphs
 
 GRAPHS = ("cora", "wiki-vote", "mathoverflow", "slashdot")
@@ -33,9 +33,9 @@ def distances(name, proximity):
         rows, table = np.arange(engine.size.rows), engine.reader().vectors()
         written, provisional = np.isin(rows, table.written), table.read(rows)
         engine.refresh()
-        sides = zip(engine.reader().vectors().read(rows), provisional, strict=True)
-        typical = typical_norm(np.array(engine.state.last_refresh.singular_values), engine.size.nodes)
-        found = np.maximum(*(distance(now, before, typical) for now, before in sides))
+        table = engine.reader().vectors()
+        typical = typical_norms(np.stack(table.norms(len(rows))), engine.size.nodes)
+        found = np.maximum(*map(distance, table.read(rows), provisional, typical))
         folded.append(found[written])
         untouched.append(found[~written])
     return np.concatenate(folded), np.concatenate(untouched)
@@ -44,7 +44,7 @@ def distances(name, proximity):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graphs", nargs="+", default=GRAPHS)
-    parser.add_argument("--proximities", nargs="+", default=["katz"])
+    parser.add_argument("--proximities", nargs="+", default=[Settings().proximity])
     arguments = parser.parse_args()
     for proximity in arguments.proximities:
         for name in arguments.graphs:

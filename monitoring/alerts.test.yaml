@@ -299,6 +299,30 @@ tests:
               summary: A change on unsaved has gone unsaved for 25m 0s.
               runbook: docs/runbook.md#hopedcheckpointold
 
+  - name: the vectors stay behind popularity, but not for a while, by a little, or on a few edges
+    interval: 1m
+    input_series:
+      - {series: 'hoped_next_edge_hit_ratio{job="hoped",instance="behind",method="vectors"}', values: 0.1x90}
+      - {series: 'hoped_next_edge_hit_ratio{job="hoped",instance="behind",method="popularity"}', values: 0.2x90}
+      - {series: 'hoped_next_edge_samples_total{job="hoped",instance="behind"}', values: 0+100x90}
+      - {series: 'hoped_next_edge_hit_ratio{job="hoped",instance="dip",method="vectors"}', values: 0.3x60 0.1x30}
+      - {series: 'hoped_next_edge_hit_ratio{job="hoped",instance="dip",method="popularity"}', values: 0.2x90}
+      - {series: 'hoped_next_edge_samples_total{job="hoped",instance="dip"}', values: 0+100x90}
+      - {series: 'hoped_next_edge_hit_ratio{job="hoped",instance="level",method="vectors"}', values: 0.19x90}
+      - {series: 'hoped_next_edge_hit_ratio{job="hoped",instance="level",method="popularity"}', values: 0.2x90}
+      - {series: 'hoped_next_edge_samples_total{job="hoped",instance="level"}', values: 0+100x90}
+      - {series: 'hoped_next_edge_hit_ratio{job="hoped",instance="few",method="vectors"}', values: 0.1x90}
+      - {series: 'hoped_next_edge_hit_ratio{job="hoped",instance="few",method="popularity"}', values: 0.2x90}
+      - {series: 'hoped_next_edge_samples_total{job="hoped",instance="few"}', values: 0+1x90}
+    alert_rule_test:
+      - eval_time: 80m
+        alertname: HopedVectorsBehindPopularity
+        exp_alerts:
+          - exp_labels: {severity: warning, job: hoped, instance: behind}
+            exp_annotations:
+              summary: The vectors of behind foresee 50% as many edges as popularity.
+              runbook: docs/runbook.md#hopedvectorsbehindpopularity
+
   - name: checkpoints keep failing, but not one that mends
     interval: 1m
     input_series:

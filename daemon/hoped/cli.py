@@ -58,7 +58,7 @@ def demo(
     duration: Annotated[str | None, typer.Option(metavar="DURATION", help="Stop after this long, such as 1m.")] = None,
     listen: o.Listen = None, refresh_every: o.RefreshEvery = None,
     dim: o.Dim = None, proximity: o.Proximity = None, beta: o.Beta = None, alpha: o.Alpha = None,
-    config: o.Config = None,
+    trend: o.Trend = None, config: o.Config = None,
 ) -> None:
     """Run the whole daemon on a synthetic stream, with no broker."""
     from hoped.commands.demo import demo
@@ -74,7 +74,7 @@ def run(
     columns: o.Columns = None, header: o.Header = None,
     undirected: o.Undirected = None, repeats: o.Repeats = None, window: o.Window = None, half_life: o.HalfLife = None,
     dim: o.Dim = None, proximity: o.Proximity = None, beta: o.Beta = None, alpha: o.Alpha = None, tol: o.Tol = None,
-    rade: o.Rade = None, ambiguity: o.Ambiguity = None, cluster: o.Cluster = None,
+    trend: o.Trend = None, rade: o.Rade = None, ambiguity: o.Ambiguity = None, cluster: o.Cluster = None,
     refresh_every: o.RefreshEvery = None, checkpoint_every: o.CheckpointEvery = None,
     memory_limit: o.MemoryLimit = None, accept_gap: o.AcceptGap = None,
     listen: o.Listen = None, auth: o.Auth = None, config: o.Config = None,
@@ -144,7 +144,7 @@ def watch(
 def serve(
     context: typer.Context, prefix: o.Prefix,
     listen: o.Listen = None, auth: o.Auth = None, rade: o.Rade = None, ambiguity: o.Ambiguity = None,
-    config: o.Config = None,
+    trend: o.ReaderTrend = None, config: o.Config = None,
 ) -> None:
     """Run a read replica: the query API, fed by the output topics alone."""
     from hoped.commands.serve import serve
@@ -160,7 +160,7 @@ def evaluate(
     undirected: o.Undirected = None, repeats: o.Repeats = None, window: o.Window = None, half_life: o.HalfLife = None,
     dim: o.Dim = None, proximity: o.Proximity = None, beta: o.Beta = None, alpha: o.Alpha = None, tol: o.Tol = None,
     seed: Annotated[int, typer.Option(min=0, help="Chooses the hidden edges and the sampled nodes.")] = 0,
-    cluster: o.Cluster = None, as_json: o.Json = False, config: o.Config = None,
+    trend: o.Trend = None, cluster: o.Cluster = None, as_json: o.Json = False, config: o.Config = None,
 ) -> None:
     """Measure link prediction and recommendation on your graph, beside baselines."""
     from hoped.commands.evaluate import run

@@ -1,5 +1,7 @@
 """The daemon's Prometheus metrics. No name, label or value holds a node id."""
 
+import math
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
 from hoped.model.records import TOPICS
@@ -63,6 +65,10 @@ class Metrics:
         self.provisional_error = gauge(
             "provisional_error_ratio", "90th percentile of provisional vectors' distance from the next refresh"
         )
+        self.next_edge_hits = gauge(
+            "next_edge_hit_ratio", "The share of sampled new edges whose target was in the top 100 before", "method"
+        )
+        self.next_edge_samples = counter("next_edge_samples_total", "New edges whose target was ranked")
         self.representative_changes = counter(
             "representative_changes_total", "RaDE slots that got another representative"
         )
@@ -92,5 +98,7 @@ class Metrics:
         # A labelled series exists only once it has been touched.
         for stage in STAGES:
             self.stage_duration.labels(stage)
+        for method in ("vectors", "popularity"):
+            self.next_edge_hits.labels(method).set(math.nan)
         for topic in TOPICS:
             self.published.labels(topic)

@@ -27,7 +27,7 @@ _COMPILING = "the first run also compiles"
 
 
 def embed(edges: Path, out: Path, settings: Settings) -> None:
-    engine = Engine(settings)
+    engine = Engine(settings.model_copy(update={"trend": None}))
     with activity(f"reading {edges.name} ({_COMPILING})") as update:
         for batch in read_edges(edges, settings, lambda fraction: update(fraction=fraction)):
             engine.apply(batch)
@@ -79,14 +79,14 @@ def _finish(engine: Engine, out: Path) -> None:
         update(f"finding representatives and ambiguous nodes ({_COMPILING})")
         engine.analyse()
         summary = msgspec.structs.asdict(record) | {"representatives": engine.state.representatives}
-        for daemon_only in ("time", "inputs", "graph_id", "seconds", "warm", "drift", "moved"):
+        for daemon_only in ("time", "inputs", "graph_id", "seconds", "warm", "drift", "moved", "trend"):
             del summary[daemon_only]
         with _writing_to(out), _replacing(out / "summary.json") as json, _replacing(out / "nodes.parquet") as parquet:
             _write_nodes(engine.reader(), parquet, update)
             json.write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
-    print(
-        f"{record.nodes:,} nodes, {record.edges:,} edges, approximation error {record.approximation_error:.3f}: {out}"
-    )
+    zeros = f" ({record.zero_vectors:,} with zero vectors)" if record.zero_vectors else ""
+    error = f"approximation error {record.approximation_error:.3f}"
+    print(f"{record.nodes:,} nodes{zeros}, {record.edges:,} edges, {error}: {out}")
 
 
 def _write_nodes(nodes: Reader, path: Path, update: Update) -> None:

@@ -10,6 +10,7 @@ from rich.table import Table
 
 from hoped.evaluate.evaluation import evaluate
 from hoped.evaluate.report import ByMethod, Report
+from hoped.evaluate.trends import as_duration
 from hoped.ingest import dates
 from hoped.progress import activity
 from hoped.settings import Settings
@@ -64,6 +65,30 @@ def _print(report: Report, console: Console) -> None:
         cells = str(row.dim), f"{row.approximation_error:.4f}", f"{row.rmse:.3g}", f"{row.map_at_10:.4f}"
         table.add_row(*cells, style="bold" if row.dim == report.dim else None)
     console.print(table)
+    _print_comparison(report, console)
+
+
+def _print_comparison(report: Report, console: Console) -> None:
+    console.print(f"\nBy proximity, at dim {report.dim}", style="bold")
+    table, advice = _table("", "MAP@10"), report.advice
+    for other in report.proximities:
+        figure = "-" if other.map_at_10 is None else f"{other.map_at_10:.4f}"
+        table.add_row(other.proximity, figure, style="bold" if other.proximity == report.proximity else None)
+    console.print(table)
+    for problem in filter(None, (other.problem for other in report.proximities)):
+        console.print(problem)
+    if report.trends:
+        console.print(f"\nBy --trend, for {advice.proximity} at dim {advice.dim}", style="bold")
+        console.print("The mean reciprocal rank of the next new edge")
+        table = _table("Half-life", "HOPE", "Recent popularity")
+        for row in report.trends:
+            rival = "" if row.recent_popularity is None else f"{row.recent_popularity:.4f}"
+            table.add_row(as_duration(row.half_life) if row.half_life else "none", f"{row.vectors:.4f}", rival)
+        console.print(table)
+    if advice.behind:
+        rivals = ", ".join(_LABELS[name] for name in advice.behind)
+        console.print(f"\nBy MAP@10, and without a trend, these baselines beat even the best settings: {rivals}.")
+    console.print(f"\nSettings to use: {advice.options}", style="bold", soft_wrap=True)
 
 
 def _date(seconds: float) -> str:

@@ -39,10 +39,16 @@ Window = Annotated[str | None, _value("DURATION", "Keep only edges this recent b
 HalfLife = Annotated[str | None, _value("DURATION", "Halve weights at this pace of event time, such as 7d.")]
 
 Dim = Annotated[int | None, _value("N", "Coordinates for each of source and target. Default: 64.")]
-Proximity = Annotated[str | None, _value("NAME", f"One of {', '.join(CATALOG)}. Default: katz.")]
-Beta = Annotated[float | None, _value("X", "Katz's decay. By default it follows the graph.")]
+Proximity = Annotated[str | None, _value("NAME", f"One of {', '.join(CATALOG)}. Default: balanced-katz.")]
+Beta = Annotated[float | None, _value("X", "Katz's decay, which by default follows the graph. It selects katz.")]
 Alpha = Annotated[float | None, _value("X", "Rooted PageRank's chance to walk on. Default: 0.5.")]
 Tol = Annotated[float | None, _value("X", "The solver's relative residual. Default: 0.001.")]
+Trend = Annotated[
+    str | None, _value("DURATION", "Favour targets with recent in-edges, which count half after this long.")
+]
+ReaderTrend = Annotated[
+    str | None, _value("DURATION|off", "Insist on this trend, or rank without one. Default: the daemon's.")
+]
 Rade = Annotated[bool | None, _flag("--rade/--no-rade", "RaDE vectors and representatives. Default: on.")]
 Ambiguity = Annotated[bool | None, _flag("--ambiguity/--no-ambiguity", "Ambiguous-node scores. Default: on.")]
 Cluster = Annotated[str | None, _value("ADDRESS", "Solve on the Dask cluster of this scheduler.")]

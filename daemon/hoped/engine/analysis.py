@@ -84,7 +84,8 @@ def analyse(
         from hoped_solver.ambiguity import ambiguity
 
         with metrics.stage_duration.labels("ambiguity").time():
-            scored = ambiguity(adjacency, embedding, keys=keys, previous=previous.ambiguity if previous else None)
+            before = previous.ambiguity if previous else None
+            scored = ambiguity(adjacency, embedding, keys=keys, previous=before, decay=snapshot.decay)
             ranking = _highest(scored.scores)
             splits = {row: scored.split(row) for row in ranking[:SPLITS_SENT].tolist()}
         if snapshot.nodes:

@@ -16,7 +16,17 @@ from hoped.engine.analysis import Analysis, RowMap, analyse
 from hoped.engine.live import LiveVectors
 from hoped.engine.reader import Reader
 from hoped.engine.refresh import Anchors, Progress, Refresh, with_graph_rows
-from hoped.engine.results import Analysed, Applied, Factorisation, Listener, NodeVectors, Precedent, Refreshed, Roster
+from hoped.engine.results import (
+    Analysed,
+    Applied,
+    Factorisation,
+    Listener,
+    LiveNodes,
+    NodeVectors,
+    Precedent,
+    Refreshed,
+    Roster,
+)
 from hoped.engine.saved import MODEL_SETTINGS, SavedEngine
 from hoped.engine.state import EngineState
 from hoped.engine.weight_checks import check_weights
@@ -58,9 +68,10 @@ class Engine:
         metrics: Metrics | None = None,
         listener: Listener | None = None,
     ) -> None:
+        settings = saved.with_own_model(settings) if saved else settings
         self.settings, self._metrics, self._listener = settings, metrics or Metrics(), listener
         self._lock = threading.RLock()
-        new = Graph(GraphRules.of(settings)), EngineState(graph_id=uuid.uuid4().hex), None
+        new = Graph(GraphRules.of(settings), settings.trend), EngineState(graph_id=uuid.uuid4().hex), None
         graph, self._state, embedding = saved.restore(settings) if saved else new
         if graph.oversized:
             kept = np.flatnonzero(graph.occupied())
@@ -68,7 +79,7 @@ class Engine:
         self._graph, self._embedding = graph, embedding
         self._generations: dict[str, int] = {}  # whose vectors use the rows of which snapshot
         if embedding:
-            self._table = VectorTable(embedding.source, embedding.target)
+            self._table = VectorTable(embedding.source, embedding.target, graph.popularity()[: len(embedding.source)])
             graph.pin(np.arange(len(embedding.source)))
             self._generations["embedding"] = graph.generation
         else:
@@ -148,6 +159,8 @@ class Engine:
         """Go on from what readers have seen. Called before the first refresh."""
         with self._lock:
             self._state = self._state.continuing(precedent)
+            if precedent.proximity:
+                self.settings = self.settings.with_model(precedent.proximity)
 
     def align_to(self, anchors: NodeVectors) -> None:
         """Rotate the next refresh onto these vectors."""
@@ -298,7 +311,7 @@ class Engine:
         self._live.clear(gone)
         return gone
 
-    def _changed_nodes(self, rows: Rows) -> tuple[NodeVectors | None, pa.LargeStringArray | None]:
+    def _changed_nodes(self, rows: Rows) -> tuple[LiveNodes | None, pa.LargeStringArray | None]:
         """The vectors of the nodes in these rows, and the ids of those that have just gone."""
         present = self._graph.occupied(rows)
         gone = None if present.all() else self._graph.ids.texts(rows[~present])
@@ -306,14 +319,15 @@ class Engine:
             self._listed[rows[~present & (rows < len(self._listed))]] = False
         return self._node_vectors(rows[present]) if present.any() else None, gone
 
-    def _node_vectors(self, rows: Rows) -> NodeVectors:
-        return NodeVectors(self._graph.ids.texts(rows), *self._table.read(rows))
+    def _node_vectors(self, rows: Rows) -> LiveNodes:
+        return LiveNodes(self._graph.ids.texts(rows), *self._table.read(rows), self._table.popularity(rows))
 
     def _out_of_date(self) -> bool:
         if self._changes_since_snapshot >= max(EARLY_FLOOR, EARLY_SHARE * self._graph.edges):
             return True
         # With no vectors, or only zeros, a fold-in has nothing to work from.
-        return self._refresh is None and (self._live is None or self._live.outgrown or not self._live.typical_norm)
+        live = self._live
+        return self._refresh is None and (live is None or live.outgrown or not live.typical_norms.any())
 
     def _anchor_rows(self, snapshot: Snapshot) -> Anchors | None:
         if (anchors := self._anchors) is None:
@@ -356,15 +370,14 @@ class Engine:
                     self._generations.setdefault("analysis", snapshot.generation)
                 # The backlog rises before the pending events fall, so the status never looks settled in between.
                 if self._listener:
-                    newer = folded_early, self._node_vectors(folded[occupied[folded]])
-                    vectors = Factorisation(
-                        snapshot.active, embedding.source, embedding.target, live.typical_norm, *newer
-                    )
+                    solved = snapshot.active, embedding.source, embedding.target, snapshot.popularity
+                    newer = *folded_early, self._node_vectors(folded[occupied[folded]])
+                    vectors = Factorisation(*solved, live.typical_norms, *newer)
                     self._tell_refreshed(vectors, record, refresh.state.events)
                 if record:
                     self._count(refresh, record)
         if self._listener:
-            refresh.measure(embedding, live.table)
+            refresh.measure(embedding)
 
     def _renumber(self, kept: Rows, since: Changes) -> Changes:
         """Give the graph the rows of a compact snapshot, followed by those that have come into use since."""
@@ -375,7 +388,7 @@ class Engine:
         self._graph = self._graph.renumbered(order)
         self._row_maps.update(maps)
         self._listed = None
-        return Changes(inverted(order, len(used))[since.pairs], since.deltas)
+        return Changes(inverted(order, len(used))[since.pairs], since.deltas, since.after)
 
     def _tell_refreshed(self, vectors: Factorisation | None, record: RefreshRecord | None, events: int) -> None:
         if self._listener:

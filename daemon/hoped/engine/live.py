@@ -6,7 +6,7 @@ import numpy as np
 
 from hoped.graph import Changes, Graph, Snapshot
 from hoped.graph.kernels import IN, OUT
-from hoped.vectors.movement import typical_norm
+from hoped.vectors.movement import typical_norms
 from hoped.vectors.table import VectorTable
 from hoped_solver import Embedding
 from hoped_solver.arrays import Rows
@@ -15,25 +15,25 @@ from hoped_solver.proximity.fold_in import FoldIn
 
 class LiveVectors:
     def __init__(self, snapshot: Snapshot, embedding: Embedding) -> None:
-        self.table = VectorTable(embedding.source, embedding.target)
-        self.typical_norm = typical_norm(embedding.singular_values, snapshot.nodes)
+        self.table = VectorTable(embedding.source, embedding.target, snapshot.popularity)
+        self.typical_norms = typical_norms(embedding.lengths, snapshot.nodes)
         self.outgrown = False  # a folded vector hit the cap
         self._embedding = embedding
-        self._matrices = [snapshot.adjacency]  # given up once the fold-in has what it needs
+        self._matrices = [(snapshot.adjacency, snapshot.decay)]  # given up once the fold-in has what it needs
 
     def prepare(self) -> None:
         """Do now what would otherwise hold up the first fold-in or query."""
         self.table.prepare()
-        self._fold_in.add(np.zeros((1, 2), np.int32), np.zeros(1))
+        self._fold_in.prepare()
 
     def fold(self, changes: Changes, graph: Graph) -> Rows:
         """Fold in changes that the graph has made since the snapshot, and return their endpoints."""
-        folded = self._fold_in.add(changes.pairs, changes.deltas)
+        folded = self._fold_in.add(changes.pairs, changes.deltas, changes.after)
         self.outgrown |= folded.capped
         # Where no edge is left the true vector is zero, but the sum of the changes only nearly so.
         zero = self._fold_in.zero_sides(graph.store.degrees[folded.rows] > 0)
         folded.source[zero[:, OUT]], folded.target[zero[:, IN]] = 0, 0
-        self.table.write(folded.rows, folded.source, folded.target)
+        self.table.write(folded.rows, folded.source, folded.target, graph.popularity(folded.rows))
         return folded.rows
 
     def clear(self, rows: Rows) -> None:
@@ -44,4 +44,5 @@ class LiveVectors:
 
     @cached_property
     def _fold_in(self) -> FoldIn:
-        return self._embedding.proximity.fold_in(self._matrices.pop(), self._embedding)
+        adjacency, decay = self._matrices.pop()
+        return self._embedding.proximity.fold_in(adjacency, self._embedding, decay)

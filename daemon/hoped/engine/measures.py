@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hoped.graph import Snapshot
-from hoped.vectors.movement import distance, typical_norm
+from hoped.vectors.movement import distance, typical_norms
 from hoped.vectors.table import VectorTable
 from hoped_solver import Embedding
 from hoped_solver.arrays import norms
@@ -19,7 +19,7 @@ def drift(old: Embedding, new: Embedding) -> float:
     for before, after in ((old.source, new.source[: len(old.source)]), (old.target, new.target[: len(old.target)])):
         for start in range(0, len(before), _CHUNK):
             squares += float(np.square(norms(after[start : start + _CHUNK] - before[start : start + _CHUNK])).sum())
-    size = 2 * max(float(old.singular_values.sum()), float(new.singular_values.sum()))
+    size = max(float(np.square(embedding.lengths).sum()) for embedding in (old, new))
     return float(np.sqrt(squares / size)) if size else 0.0
 
 
@@ -36,8 +36,8 @@ class ProvisionalSample:
 
     def distances(self, refreshed: Embedding) -> NDArray[np.float64]:
         """Each node's relative distance from the refresh of that snapshot, on its worse side."""
-        typical = typical_norm(refreshed.singular_values, self._nodes)
+        typical = typical_norms(refreshed.lengths, self._nodes)
         return np.maximum(
-            distance(refreshed.source[self._rows], self._source, typical),
-            distance(refreshed.target[self._rows], self._target, typical),
+            distance(refreshed.source[self._rows], self._source, typical[0]),
+            distance(refreshed.target[self._rows], self._target, typical[1]),
         )

@@ -2,19 +2,22 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from hoped.engine.measures import ProvisionalSample, drift
 from hoped.engine.state import EngineState
 from hoped.graph import Changes, Snapshot
 from hoped.metrics import Metrics
+from hoped.model.popularity import IN_DEGREE
 from hoped.model.records import RefreshRecord
 from hoped.settings import Settings
-from hoped.vectors.movement import noise_floor
 from hoped.vectors.table import VectorTable
-from hoped_solver import Embedding, approximation_error, hope
-from hoped_solver.arrays import Rows, Vectors
+from hoped_solver import Embedding, InputError, approximation_error, hope
+from hoped_solver.arrays import Rows, Vectors, inverted
+from hoped_solver.graph.adjacency import Graph, checked_graph
 
 Progress = Callable[[int, float], None]
 Anchors = tuple[Rows, Vectors, Vectors]  # rows of the snapshot, and the source and target that readers hold for them
@@ -23,6 +26,34 @@ Anchors = tuple[Rows, Vectors, Vectors]  # rows of the snapshot, and the source 
 def with_graph_rows(embedding: Embedding, kept: Rows) -> Embedding:
     """The embedding of a graph that keeps only these rising rows."""
     return embedding.with_rows(kept[kept < len(embedding.source)])
+
+
+def refuse_zero(embedding: Embedding, name: str) -> None:
+    """For a graph that has edges. The vectors would all be zero, at an error of zero."""
+    if not embedding.singular_values[0]:
+        raise InputError(f"the proximity {name} is zero for this graph: {embedding.proximity.why_zero}")
+
+
+def _own_order(snapshot: Snapshot) -> Rows:
+    """An order of the rows that the graph alone decides, so that the order of its events cannot even settle a tie."""
+    adjacency = snapshot.adjacency
+    # With the hubs together, their rows stay in the cache.
+    degrees = np.diff(adjacency.indptr) + snapshot.popularity[:, IN_DEGREE]
+    return np.lexsort((snapshot.keys, -degrees))
+
+
+def _in_order(snapshot: Snapshot, order: Rows | None) -> Graph:
+    if order is None:
+        return checked_graph(snapshot.adjacency, snapshot.active, snapshot.decay)
+
+    def ordered(matrix: sp.csr_array) -> sp.csr_array:
+        matrix = matrix[order]
+        matrix = sp.csr_array((matrix.data, places[matrix.indices], matrix.indptr), matrix.shape)
+        matrix.sort_indices()
+        return matrix
+
+    places, decay = inverted(order, len(order)), snapshot.decay
+    return checked_graph(ordered(snapshot.adjacency), snapshot.active[order], None if decay is None else ordered(decay))
 
 
 class Refresh:
@@ -41,31 +72,31 @@ class Refresh:
         self, previous: Embedding | None, anchors: Anchors | None, progress: Progress | None
     ) -> tuple[Embedding, RefreshRecord]:
         settings, snapshot = self._settings, self.snapshot
+        proximity = settings.chosen_proximity()
         with self._metrics.stage_duration.labels("solve").time():
-            embedding = hope(
-                snapshot.adjacency,
-                settings.dim,
-                proximity=settings.chosen_proximity(),
-                tol=settings.tol,
-                previous=previous,
-                active=snapshot.active,
-                progress=progress,
-                cluster=settings.cluster,
-            )
-            if anchors:
-                rows, source, target = anchors
-                embedding = embedding.aligned_to(source, target, rows=rows)
+            order = None if previous else _own_order(snapshot)
+            graph = _in_order(snapshot, order)
+            options: dict[str, Any] = {"tol": settings.tol, "progress": progress, "cluster": settings.cluster}
+            embedding = hope(graph, settings.dim, proximity=proximity, previous=previous, **options)
+        if snapshot.nodes:
+            refuse_zero(embedding, settings.proximity)
         with self._metrics.stage_duration.labels("error").time():
-            error = approximation_error(snapshot.adjacency, embedding)
+            error = approximation_error(graph, embedding)
+        del graph
+        if order is not None:
+            embedding = embedding.with_rows(inverted(order, len(order)))
+        if anchors:
+            rows, source, target = anchors
+            embedding = embedding.aligned_to(source, target, rows=rows)
         return embedding, self._record(embedding, previous, error)
 
-    def measure(self, embedding: Embedding, table: VectorTable) -> None:
-        metrics = self._metrics
+    def measure(self, embedding: Embedding) -> None:
         if len(distances := self._sample.distances(embedding)):
-            metrics.provisional_error.set(float(np.quantile(distances, 0.9)))
-        lengths = np.hypot(*table.norms(len(self.snapshot.active)))
-        zeros = np.count_nonzero(self.snapshot.active & (lengths <= noise_floor(embedding.singular_values)))
-        metrics.zero_vectors.set(zeros / max(self.snapshot.nodes, 1))
+            self._metrics.provisional_error.set(float(np.quantile(distances, 0.9)))
+        self._metrics.zero_vectors.set(self._zero_vectors(embedding) / max(self.snapshot.nodes, 1))
+
+    def _zero_vectors(self, embedding: Embedding) -> int:
+        return self.snapshot.nodes - int(np.count_nonzero(embedding.lengths.any(axis=0)))
 
     def _record(self, embedding: Embedding, previous: Embedding | None, error: float) -> RefreshRecord:
         """The engine adds `seconds`, and the outbox `moved`."""
@@ -82,6 +113,8 @@ class Refresh:
             dim=settings.dim,
             proximity=settings.proximity,
             beta=embedding.beta,
+            trend=settings.trend or None,
+            zero_vectors=self._zero_vectors(embedding),
             singular_values=embedding.singular_values.tolist(),
             approximation_error=float(error),
             residual=float(embedding.residual),

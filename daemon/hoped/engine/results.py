@@ -19,10 +19,15 @@ class NodeVectors:
 
 
 @dataclass(frozen=True)
+class LiveNodes(NodeVectors):
+    popularity: Floats
+
+
+@dataclass(frozen=True)
 class Applied:
     """What a batch of events, or an expiry, did."""
 
-    folded: NodeVectors | None = None
+    folded: LiveNodes | None = None
     gone: pa.LargeStringArray | None = None
     rejections: Sequence[RejectedRecord] = ()
     arrivals: Floats | None = None  # when the events reached the input
@@ -45,9 +50,11 @@ class Factorisation:
     solved: Flags
     source: Vectors
     target: Vectors
-    typical_norm: float
+    popularity: Floats
+    typical_norms: Floats
     folded: RowOverlay  # source and target, joined
-    folded_last: NodeVectors  # newer still
+    folded_popularity: Floats  # by the slots of `folded`
+    folded_last: LiveNodes  # newer still
 
 
 @dataclass(frozen=True)
@@ -88,3 +95,4 @@ class Precedent:
     slot_table: int = 0
     representatives: tuple[str | None, ...] = ()
     graph_id: str | None = None  # to take over
+    proximity: str | None = None  # likewise

@@ -30,7 +30,14 @@ class SavedEngine:
 
     def own_settings(self, settings: Settings) -> Settings:
         """`settings`, with the graph's rules and the model as they were saved."""
-        return settings.model_copy(update=dataclasses.asdict(self.rules) | self.model)
+        trend = {"trend": self.state.last_refresh.trend if self.state.last_refresh else None}
+        return settings.model_copy(update=dataclasses.asdict(self.rules) | self.model | trend)
+
+    def with_own_model(self, settings: Settings) -> Settings:
+        """`settings`, with the saved proximity and its parameter if they name none."""
+        if settings.names_proximity:
+            return settings
+        return settings.with_model(**{name: self.model[name] for name in ("proximity", "beta", "alpha")})
 
     def restore(self, settings: Settings) -> tuple[Graph, EngineState, Embedding | None]:
         """A new dim or proximity starts a new epoch."""
@@ -44,9 +51,10 @@ class SavedEngine:
             embedding = Embedding.from_arrays(self.embedding, self.own_settings(settings).chosen_proximity())
         if not settings.rade:
             state = replace(state, representatives=())
-        if state.events and changed & {"dim", "proximity", "beta", "alpha", "tol"}:
+        new_trend = state.last_refresh and state.last_refresh.trend != (settings.trend or None)
+        if state.events and (new_trend or changed & {"dim", "proximity", "beta", "alpha", "tol"}):
             state = replace(state, revision=state.revision + 1)
-        return graph_from_arrays(self.graph, self.rules), state, embedding
+        return graph_from_arrays(self.graph, self.rules, settings.trend), state, embedding
 
 
 def _check_rules(saved: GraphRules, wanted: GraphRules) -> None:

@@ -25,11 +25,12 @@ def check_weights(
     """
     if (extremes := snapshot.extremes) is None:
         return 0.0
-    if extremes.negative_pair is not None and not settings.chosen_proximity().takes_negative_weights:
+    proximity = settings.chosen_proximity()
+    if extremes.negative_pair is not None and not proximity.takes_negative_weights:
         log.error("the edge %r -> %r has a negative weight", *name(extremes.negative_pair))
     sizes = extremes.largest
     gaps = np.flatnonzero((sizes[:-1] > 0) & (sizes[1:] / settings.weight_gap > sizes[:-1]))
-    if not len(gaps) or snapshot.adjacency.nnz < _SMALLEST_GRAPH:
+    if proximity.takes_outlying_weights or not len(gaps) or snapshot.adjacency.nnz < _SMALLEST_GRAPH:
         return 0.0
     if sizes[-1] > _GROWTH_ALLOWED * (accepted or 0):
         source, target = name(extremes.heaviest_pair)
@@ -38,6 +39,8 @@ def check_weights(
             "which leaves almost nothing of the other nodes' vectors"
         )
         if accepted is not None:
-            raise HopedError(f"{problem}. Send its right weight or delete it, or raise the setting weight_gap")
+            raise HopedError(
+                f"{problem}. Send its right weight or delete it, use the proximity balanced-katz, or raise weight_gap"
+            )
         log.warning("%s", problem)
     return float(sizes[-1])

@@ -1,12 +1,15 @@
-"""The three experiments of the HOPE paper, on one file of edges."""
+"""The three experiments of the HOPE paper, on one file of edges, and a comparison with other settings."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
 
+from hoped.engine.refresh import refuse_zero
 from hoped.errors import HopedError
 from hoped.evaluate import splits
+from hoped.evaluate.comparison import compare
 from hoped.evaluate.ranking import (
     Scorer,
     baselines,
@@ -21,7 +24,7 @@ from hoped.files.reading import read_edges
 from hoped.graph import GraphRules
 from hoped.progress import Update
 from hoped.settings import Settings
-from hoped_solver import Embedding, InputError, approximation_error, hope
+from hoped_solver import Embedding, InputError, Proximity, approximation_error, hope
 from hoped_solver.arrays import Rows
 
 PAIR_KS = (10, 100, 1000, 10_000)
@@ -30,12 +33,18 @@ _FEWEST_EDGES = 10
 
 
 def evaluate(path: Path, settings: Settings, *, seed: int = 0, update: Update | None = None) -> Report:
-    """Reconstruction, link prediction and recommendation, and the error and quality at other dimensions."""
-    update = update or (lambda text=None, fraction=None: None)
+    """Reconstruction, link prediction and recommendation, and their quality under other settings."""
+    try:
+        return _evaluate(path, settings, seed, update or (lambda text=None, fraction=None: None))
+    except InputError as error:
+        raise HopedError(str(error)) from None
+
+
+def _evaluate(path: Path, settings: Settings, seed: int, update: Update) -> Report:
     rng, rules = np.random.default_rng(seed), GraphRules.of(settings)
     batches = list(read_edges(path, settings, lambda fraction: update(f"Reading {path}", fraction)))
     update("Building the graph", 0.0)
-    whole = splits.whole_graph(batches, rules, rng)
+    whole, decay = splits.whole_graph(batches, rules, rng)
     edges = splits.findable(whole)
     if edges.nnz < _FEWEST_EDGES:
         raise HopedError(
@@ -53,44 +62,40 @@ def evaluate(path: Path, settings: Settings, *, seed: int = 0, update: Update | 
     dims = sorted({settings.dim, widest, *(2**power for power in range(3, 11) if 2**power < widest)})
     converged = []
 
-    def embed(adjacency: sp.csr_array, dim: int) -> Embedding:
-        try:
-            embedding = hope(
-                adjacency, dim, proximity=settings.chosen_proximity(), tol=settings.tol, cluster=settings.cluster
-            )
-        except InputError as error:
-            raise HopedError(str(error)) from None
+    proximity = settings.chosen_proximity()
+
+    def embed(adjacency: sp.csr_array, proximity: Proximity, dim: int) -> Embedding:
+        left = by_time.decay if by_time and adjacency is by_time.seen else decay
+        embedding = hope(adjacency, dim, proximity=proximity, tol=settings.tol, decay=left, cluster=settings.cluster)
         converged.append(embedding.converged)
         return embedding
 
     def methods(adjacency: sp.csr_array, embedding: Embedding) -> dict[str, Scorer]:
-        return {"hope": _leading(embedding, settings.dim)} | baselines(adjacency)
+        return {"hope": inner_products(*embedding.leading(settings.dim))} | baselines(adjacency)
 
     update("Reconstruction", 0.1)
-    embedding = embed(whole, widest)
-    beta, errors = embedding.beta, _errors(whole, embedding, dims)
+    refuse_zero(embedding := embed(whole, proximity, widest), settings.proximity)
+    beta, errors = embedding.beta, _errors(approximation_error(whole, embedding, decay=decay), embedding, dims)
     reconstruction = _rank_pairs(methods(whole, embedding), splits.sample_sources(edges, rng), edges, None)
 
-    update("Link prediction", 0.4)
+    update("Link prediction", 0.3)
     split: Split = by_time or splits.hide_edges(whole, rules.undirected, rng)
     link_share = split.hidden.nnz / edges.nnz
-    embedding = embed(split.seen, widest if by_time else settings.dim)
+    embedding = embed(split.seen, proximity, widest if by_time else settings.dim)
     sources = splits.sample_sources(splits.findable(split.seen), rng)
     link_prediction = _rank_pairs(methods(split.seen, embedding), sources, split.hidden, split.seen)
 
-    update("Recommendation", 0.6)
+    update("Recommendation", 0.45)
     if by_time:
         sources = splits.sample_sources(split.hidden, rng)
     else:
         split, sources = splits.hide_out_edges(whole, rules.undirected, rng)
-        embedding = embed(split.seen, widest)
+        embedding = embed(split.seen, proximity, widest)
     recommendation = _recommend(methods(split.seen, embedding), sources, split)
 
-    update("Other dimensions", 0.85)
-    hits = (recommended_hits(_leading(embedding, dim), sources, split.hidden, split.seen, 10) for dim in dims)
+    compared = compare(settings, (split, sources), embedding, dims, partial(embed, split.seen), update)
     dimensions = [
-        Dimension(dim, *error, mean_average_precision(found, 10))
-        for dim, error, found in zip(dims, errors, hits, strict=True)
+        Dimension(dim, *error, found) for dim, error, found in zip(dims, errors, compared.map_by_dim, strict=True)
     ]
     return Report(
         nodes=whole.shape[0],
@@ -109,23 +114,18 @@ def evaluate(path: Path, settings: Settings, *, seed: int = 0, update: Update | 
         link_prediction=link_prediction,
         recommendation=recommendation,
         dimensions=dimensions,
+        proximities=compared.proximities,
+        trends=compared.trends,
+        advice=compared.advice,
     )
 
 
-def _leading(embedding: Embedding, dim: int) -> Scorer:
-    """The scores at a lower dimension. A cold solve has its columns in the order of the singular values."""
-    return inner_products(embedding.source[:, :dim], embedding.target[:, :dim])
-
-
-def _errors(adjacency: sp.csr_array, embedding: Embedding, dims: list[int]) -> list[tuple[float, float]]:
-    """‖S − Us Utᵀ‖ at each dimension, over ‖S‖ and over the number of nodes. Each dropped σ adds σ² to its square."""
+def _errors(error: float, embedding: Embedding, dims: list[int]) -> list[tuple[float, float]]:
+    """‖S − U Σ Vᵀ‖ at each dimension, over ‖S‖ and over the number of nodes. Each dropped σ adds σ² to its square."""
     squares = embedding.singular_values.astype(np.float64) ** 2
-    ratio = approximation_error(adjacency, embedding) ** 2
-    if not squares.any():
-        return [(0.0, 0.0)] * len(dims)
-    total = squares.sum() / (1 - ratio)
-    left = [ratio * total + squares[dim:].sum() for dim in dims]
-    return [(float(np.sqrt(square / total)), float(np.sqrt(square) / adjacency.shape[0])) for square in left]
+    total = squares.sum() / (1 - error**2)
+    left = [error**2 * total + squares[dim:].sum() for dim in dims]
+    return [(float(np.sqrt(square / total)), float(np.sqrt(square) / len(embedding.source))) for square in left]
 
 
 def _rank_pairs(

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from hoped.evaluate.splits import findable
-from hoped_solver.arrays import Rows
+from hoped_solver.arrays import Floats, Rows
 
 Scores = NDArray[np.float32]
 Scorer = Callable[[Rows], Scores]  # a new array with each given source's score for every target
@@ -38,7 +38,7 @@ def pair_precision(
 ) -> dict[int, float]:
     """The share of true edges among the k best of all pairs that start at `sources` and are not `known`."""
     best_scores, best_hits = np.zeros(0, np.float32), np.zeros(0, bool)
-    for rows, scores in _scored(scorer, sources, truth.shape[1], known):
+    for rows, scores in scored(scorer, sources, truth.shape[1], known):
         top = _top(scores.ravel(), max(ks))
         hits = _holds(truth, rows[top // scores.shape[1]], top % scores.shape[1])
         best_scores, best_hits = np.append(best_scores, scores.ravel()[top]), np.append(best_hits, hits)
@@ -52,7 +52,7 @@ def recommended_hits(scorer: Scorer, sources: Rows, truth: sp.csr_array, known: 
     hits = np.zeros((len(sources), k), bool)
     each = (
         pair
-        for rows, scores in _scored(scorer, sources, truth.shape[1], known)
+        for rows, scores in scored(scorer, sources, truth.shape[1], known)
         for pair in zip(rows, scores, strict=True)
     )
     for place, (source, scores) in enumerate(each):
@@ -61,14 +61,24 @@ def recommended_hits(scorer: Scorer, sources: Rows, truth: sp.csr_array, known: 
     return hits
 
 
-def mean_average_precision(hits: Hits, k: int) -> float:
+def average_precisions(hits: Hits, k: int) -> Floats:
     """As in the HOPE paper, a source's precisions at its hits are divided by its hits in the top k; 0 without one."""
     hits = hits[:, :k]
     precisions = hits.cumsum(axis=1) / np.arange(1, hits.shape[1] + 1)
-    return float(((precisions * hits).sum(axis=1) / np.maximum(hits.sum(axis=1), 1)).sum() / max(len(hits), 1))
+    averages: Floats = (precisions * hits).sum(axis=1) / np.maximum(hits.sum(axis=1), 1)
+    return averages
 
 
-def _scored(scorer: Scorer, sources: Rows, nodes: int, known: sp.csr_array | None) -> Iterator[tuple[Rows, Scores]]:
+def mean_average_precision(hits: Hits, k: int) -> float:
+    return mean(average_precisions(hits, k))
+
+
+def mean(figures: Floats) -> float:
+    """0 of none."""
+    return float(figures.sum() / max(len(figures), 1))
+
+
+def scored(scorer: Scorer, sources: Rows, nodes: int, known: sp.csr_array | None) -> Iterator[tuple[Rows, Scores]]:
     step = max(1, _SCORES_AT_ONCE // nodes)
     for start in range(0, len(sources), step):
         rows = sources[start : start + step]

@@ -31,6 +31,30 @@ class Dimension(Struct):
     map_at_10: float
 
 
+class Alternative(Struct):
+    """A proximity's recommendations at the report's `dim`, or why it cannot take the graph."""
+
+    proximity: str
+    map_at_10: float | None = None
+    problem: str | None = None
+
+
+class TrendRanking(Struct):
+    """The mean reciprocal rank of the next new edge. Without a half-life, that of the vectors alone."""
+
+    half_life: float | None
+    vectors: float
+    recent_popularity: float | None
+
+
+class Advice(Struct):
+    proximity: str
+    dim: int
+    trend: float | None
+    options: str  # the same, for `hoped run`
+    behind: list[str]  # the baselines that clearly recommend better
+
+
 class Report(Struct, kw_only=True):
     nodes: int
     edges: int
@@ -48,3 +72,6 @@ class Report(Struct, kw_only=True):
     link_prediction: PairRanking
     recommendation: Recommendation
     dimensions: list[Dimension]
+    proximities: list[Alternative]
+    trends: list[TrendRanking]  # of the advised proximity and dim; empty without a split by time
+    advice: Advice

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from hoped.graph import Graph, GraphRules
 from hoped.ingest.columns import rows_of
 from hoped.model.events import ADD, EventBatch
-from hoped_solver.arrays import Rows
+from hoped_solver.arrays import Floats, Rows
 
 HIDDEN_SHARE = 0.2
 _LEAST_SHARE, _MOST_SHARE = 0.05, 0.3  # that a split by time may hide, where tied times keep it from the usual share
@@ -28,10 +28,16 @@ class TimeSplit(Split):
     time: float
     unscored: int
     share: float
+    decay: sp.csr_array | None  # of the seen edges
+    arrivals: Rows  # every edge, seen or hidden, in the order of its first appearance; -1 for a node that is not seen
+    arrival_times: Floats
 
 
-def whole_graph(batches: Sequence[EventBatch], rules: GraphRules, rng: np.random.Generator) -> sp.csr_array:
-    return _shuffled(Graph(rules), batches, rng)[0]
+def whole_graph(
+    batches: Sequence[EventBatch], rules: GraphRules, rng: np.random.Generator
+) -> tuple[sp.csr_array, sp.csr_array | None]:
+    """The weights, and their decay."""
+    return _shuffled(Graph(rules), batches, rng)[:2]
 
 
 def findable(adjacency: sp.csr_array) -> sp.csr_array:
@@ -93,15 +99,17 @@ def hide_latest(batches: Sequence[EventBatch], rules: GraphRules, rng: np.random
     else:
         return f"so many edges share a time that a split by time would hide {share:.0%} or {rest:.0%} of them"
     early = np.split(times < cut, np.cumsum([len(batch) for batch in batches[:-1]], dtype=np.int64))
-    seen, row = _shuffled(graph, [rows_of(batch, keep) for batch, keep in zip(batches, early, strict=True)], rng)
+    seen, decay, row = _shuffled(graph, [rows_of(batch, keep) for batch, keep in zip(batches, early, strict=True)], rng)
     later = row[pairs[firsts[arrivals >= cut]]]
     scored = (later >= 0).all(axis=1)
     hidden = _hiding(seen, later[scored], rules.undirected).hidden
-    return TimeSplit(seen, hidden, float(cut), int((~scored).sum()), share)
+    return TimeSplit(seen, hidden, float(cut), int((~scored).sum()), share, decay, row[pairs[firsts]], arrivals)
 
 
-def _shuffled(graph: Graph, batches: Sequence[EventBatch], rng: np.random.Generator) -> tuple[sp.csr_array, Rows]:
-    """The matrix after the events, and the place in it of each of the graph's rows, or -1.
+def _shuffled(
+    graph: Graph, batches: Sequence[EventBatch], rng: np.random.Generator
+) -> tuple[sp.csr_array, sp.csr_array | None, Rows]:
+    """The weights and their decay after the events, and the place in them of each of the graph's rows, or -1.
 
     The nodes are in random order, so that the order of the file breaks no ties between scores.
     """
@@ -112,8 +120,12 @@ def _shuffled(graph: Graph, batches: Sequence[EventBatch], rng: np.random.Genera
     order = rng.permutation(np.flatnonzero(snapshot.active))
     place = np.full(len(snapshot.active), -1)
     place[order] = np.arange(len(order))
-    edges = snapshot.adjacency.tocoo()
-    return sp.csr_array((edges.data, (place[edges.row], place[edges.col])), shape=(len(order),) * 2), place
+
+    def placed(matrix: sp.csr_array) -> sp.csr_array:
+        edges = matrix.tocoo()
+        return sp.csr_array((edges.data, (place[edges.row], place[edges.col])), shape=(len(order),) * 2)
+
+    return placed(snapshot.adjacency), None if snapshot.decay is None else placed(snapshot.decay), place
 
 
 def _hiding(adjacency: sp.csr_array, pairs: Rows, undirected: bool) -> Split:

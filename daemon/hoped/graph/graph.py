@@ -11,7 +11,9 @@ from hoped.graph.kernels import IN, OUT, Int32, Int64
 from hoped.graph.rules import GraphRules
 from hoped.graph.snapshot import Changes, Snapshot
 from hoped.graph.terms import Terms
+from hoped.graph.trend import Trend
 from hoped.model.events import ADD, ERASE, EventBatch, as_text
+from hoped.model.popularity import COUNT, HALF_LIFE, IN_DEGREE, no_popularity
 from hoped_solver.arrays import Flags, Floats, Rows, grown, inverted, mapped
 
 # A weight folded in long after the last snapshot stops growing here, in halvings, so that it stays finite.
@@ -25,8 +27,9 @@ _FILLED_AT_ONCE = 1 << 18
 class Graph:
     """A node is a row with an edge. Not safe for threads: its owner guards it."""
 
-    def __init__(self, rules: GraphRules) -> None:
+    def __init__(self, rules: GraphRules, trend: float | None = None) -> None:
         self.rules = rules
+        self.trend = Trend(trend) if trend else None
         self.ids = IdTable()
         summed = rules.repeats == "sum"
         self.store = EdgeStore(summed=summed, decay_rate=rules.decay_rate, timed=rules.timed)
@@ -83,6 +86,17 @@ class Graph:
         rows: Int32 = self.store.ends[self.store.slots_of(row, side), 1 - side]
         return rows
 
+    def popularity(self, rows: Rows | None = None) -> Floats:
+        """Of each row, or each of `rows`."""
+        chosen = slice(self.rows) if rows is None else rows
+        degrees = self.store.degrees[chosen, IN]
+        table = no_popularity(len(degrees))
+        table[:, IN_DEGREE] = degrees
+        if self.trend:
+            table[:, COUNT:HALF_LIFE] = self.trend.counts[chosen]
+            table[:, HALF_LIFE] = self.trend.half_life * (table[:, COUNT] > 0)
+        return table
+
     def rows_for(self, ids: Sequence[str]) -> Int32:
         """The row of each id. A new one gets a row, which holds no node until it has an edge."""
         rows, new = self.ids.add(as_text(ids))
@@ -122,17 +136,19 @@ class Graph:
         active = self.occupied()
         self.pin(np.flatnonzero(active))
         edges = store.copy("ends", buffers), store.copy("weight", buffers), self._decay(store.time[: store.used])
-        return Snapshot(self.generation, *edges, active, self.ids.keys, compact)
+        return Snapshot(self.generation, *edges, active, self.ids.keys, self.popularity(), compact)
 
     def renumbered(self, order: Rows) -> "Graph":
         """A copy whose row i is this one's row order[i], with no free slots. `order` has every row with an edge."""
-        graph = Graph(self.rules)
+        graph = Graph(self.rules, self.trend.half_life if self.trend else None)
         graph.erased, graph.clock, graph.forgotten = self.erased, self.clock, self.forgotten + 1
         graph.generation, graph._snapshot_time = self.generation, self._snapshot_time
         columns = {column: getattr(self.store, column)[: self.store.used] for column in COLUMNS}
         columns["ends"] = mapped(inverted(order, self.rows), columns["ends"].ravel()).reshape(-1, 2)
         graph.fill(IdTable.of(*self.ids.packed(order)), columns, None if self.terms is None else self.terms.pool)
         graph._pinned[: len(order)] = self._pinned[order]
+        if graph.trend and self.trend:
+            graph.trend.counts[: len(order)] = self.trend.counts[order]
         return graph
 
     def fill(self, ids: IdTable, columns: Mapping[str, np.ndarray], terms: np.ndarray | None) -> None:
@@ -167,6 +183,8 @@ class Graph:
         """Prepare rows that the id table has just given out."""
         if len(new):
             self.store.reserve_rows(self.rows)
+            if self.trend:
+                self.trend.reserve(self.rows)
             self._pinned, self._erased_at = grown(self._pinned, self.rows), grown(self._erased_at, self.rows)
             keys = self.ids.keys[new].tolist() if self.erased else None
             self._erased_at[new] = [self.erased.get(key, _NEVER_ERASED) for key in keys] if keys else _NEVER_ERASED
@@ -184,9 +202,14 @@ class Graph:
             self.clock.observe(self.ids.keys[pairs].sum(axis=1), times, record_times, partitions)
         if self.terms is not None:
             self.terms.change(outcome.slots, outcome.flipped, adding, weights, times)
-        deltas = self._decayed(outcome.after) - self._decayed(outcome.before)
-        changed = outcome.flipped | (deltas != 0)
-        return Changes(pairs, deltas) if changed.all() else Changes(pairs[changed], deltas[changed])
+        if self.trend:
+            new = outcome.flipped & adding & (weights > 0)
+            self.trend.add(pairs[new, IN], times[new], record_times[new])
+            self._end_trends(pairs[~adding, IN])
+        after = self._decayed(outcome.after)
+        changes = Changes(pairs, after[:, 0] - self._decayed(outcome.before)[:, 0], after)
+        changed = outcome.flipped | (changes.deltas != 0)
+        return changes if changed.all() else Changes(pairs[changed], changes.deltas[changed], after[changed])
 
     def _directed(self, batch: EventBatch, pairs: Int32, span: slice) -> tuple[slice | Int64, Int32]:
         """The events of `span` that no erase drops, with their pairs: twice over if the graph is undirected."""
@@ -219,10 +242,19 @@ class Graph:
         outcome = self.store.change(pairs, adding, unused, unused)
         if self.terms is not None:
             self.terms.change(outcome.slots, outcome.flipped, adding, unused, unused)
-        return Changes(pairs, -self._decayed(outcome.before))
+        self._end_trends(pairs[:, IN])
+        return Changes(pairs, -self._decayed(outcome.before)[:, 0], np.zeros((len(pairs), 2)))
+
+    def _end_trends(self, targets: Rows) -> None:
+        """A node that no edge reaches any more starts anew, as does the next one in its row."""
+        if self.trend:
+            self.trend.counts[targets[self.store.degrees[targets, IN] == 0]] = 0
 
     def _decayed(self, weights_and_times: Floats) -> Floats:
-        decayed: Floats = weights_and_times[:, 0] * self._decay(weights_and_times[:, 1])
+        """Each weight after its decay, and that decay."""
+        decayed = np.empty_like(weights_and_times)
+        decayed[:, 1] = self._decay(weights_and_times[:, 1])
+        decayed[:, 0] = weights_and_times[:, 0] * decayed[:, 1]
         return decayed
 
     def _decay(self, times: Floats) -> Floats | float:

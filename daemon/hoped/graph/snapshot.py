@@ -21,13 +21,15 @@ class Changes:
 
     pairs: Int32
     deltas: Floats
+    after: Floats  # each one's new weight, and the decay that lies in it
 
     @classmethod
     def joined(cls, parts: Sequence["Changes"]) -> "Changes":
         if len(parts) == 1:
             return parts[0]
         pairs = np.concatenate([np.zeros((0, 2), np.int32), *(part.pairs for part in parts)])
-        return cls(pairs, np.concatenate([np.zeros(0), *(part.deltas for part in parts)]))
+        deltas = np.concatenate([np.zeros(0), *(part.deltas for part in parts)])
+        return cls(pairs, deltas, np.concatenate([np.zeros((0, 2)), *(part.after for part in parts)]))
 
     def __len__(self) -> int:
         return len(self.deltas)
@@ -52,6 +54,7 @@ class Snapshot:
         decay: Floats | float,
         active: Flags,
         keys: Words,
+        popularity: Floats,
         compact: bool,
     ) -> None:
         self.generation = generation
@@ -59,6 +62,7 @@ class Snapshot:
         self._row_of = None if self.kept is None else inverted(self.kept, len(active))
         self.active = active[active] if compact else active
         self.keys = keys[active] if compact else np.where(active, keys, np.uint64(0))
+        self.popularity = popularity[active] if compact else popularity
         self.nodes = int(np.count_nonzero(active))
         self._edges = [(ends, weights, decay)]  # given up once the matrix is built
 
@@ -68,8 +72,13 @@ class Snapshot:
         return self._built[0]
 
     @property
-    def extremes(self) -> Extremes | None:
+    def decay(self) -> sp.csr_array | None:
+        """For the same entries, the share of each weight that is left. None without a half-life."""
         return self._built[1]
+
+    @property
+    def extremes(self) -> Extremes | None:
+        return self._built[2]
 
     def rows_of(self, graph_rows: Rows) -> Rows:
         """Where rows that the graph had at the time lie in this snapshot; -1 for one that held no node."""
@@ -78,15 +87,18 @@ class Snapshot:
         return self._row_of[graph_rows]
 
     @cached_property
-    def _built(self) -> tuple[sp.csr_array, Extremes | None]:
+    def _built(self) -> tuple[sp.csr_array, sp.csr_array | None, Extremes | None]:
         ends, weights, decay = self._edges.pop()
         held = slice(None) if ends.min(initial=0) >= 0 else ends[:, OUT] >= 0
         ends, extremes = ends[held], _extremes(ends[held], weights[held])
         weights *= decay
         if self._row_of is not None:
             ends = self._row_of[ends]
-        entries = _narrowed(weights[held]), (ends[:, OUT], ends[:, IN])
-        return sp.csr_array(entries, shape=(len(self.active),) * 2), extremes
+
+        def matrix(values: NDArray[np.floating]) -> sp.csr_array:
+            return sp.csr_array((values, (ends[:, OUT], ends[:, IN])), shape=(len(self.active),) * 2)
+
+        return matrix(_narrowed(weights[held])), None if isinstance(decay, float) else matrix(decay[held]), extremes
 
 
 def _narrowed(weights: Floats) -> NDArray[np.floating]:

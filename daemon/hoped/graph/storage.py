@@ -26,14 +26,18 @@ def graph_to_arrays(graph: Graph, buffers: CopyBuffers | None = None) -> dict[st
         arrays["partition_times"] = np.fromiter(graph.clock.partitions.items(), _PARTITION)
     if graph.terms is not None:
         arrays["terms"] = graph.terms.pool.copy()
+    if graph.trend:
+        arrays["trend"] = graph.trend.counts[: graph.rows].copy()
     return arrays
 
 
-def graph_from_arrays(arrays: Mapping[str, np.ndarray], rules: GraphRules) -> Graph:
+def graph_from_arrays(arrays: Mapping[str, np.ndarray], rules: GraphRules, trend: float | None = None) -> Graph:
     """Every id gets its old row. The edges' slots close ranks."""
-    graph = Graph(rules)
+    graph = Graph(rules, trend)
     graph.erased = dict(arrays["erased"].tolist())
     graph.fill(IdTable.of(arrays["id_offsets"], arrays["id_text"]), arrays, arrays.get("terms"))
+    if graph.trend and "trend" in arrays:
+        graph.trend.counts[: graph.rows] = arrays["trend"]
     if graph.clock:
         graph.clock.witnesses = dict(arrays["witnesses"].tolist())
         graph.clock.partitions = dict(arrays["partition_times"].tolist())

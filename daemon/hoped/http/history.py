@@ -5,7 +5,7 @@ from collections import deque
 
 from msgspec import Struct
 
-from hoped.model.status import Status
+from hoped.model.status import NextEdges, Status
 
 SAMPLE_SECONDS = 1
 
@@ -18,6 +18,7 @@ class Sample(Struct, gc=False):
     input_lag: int
     publish_backlog: int
     update_latency_seconds: float | None
+    next_edges: NextEdges | None
 
 
 class Refresh(Struct):
@@ -47,7 +48,7 @@ class History:
         if status.singular_values and not (self._refreshes and self._refreshes[-1].version == status.version):
             spectrum = [float(f"{value:.4g}") for value in status.singular_values]
             self._refreshes.append(Refresh(now, status.version, status.approximation_error, status.drift, spectrum))
-        self._samples.append(Sample(now, *counts, status.update_latency_seconds))
+        self._samples.append(Sample(now, *counts, status.update_latency_seconds, status.next_edges))
 
     def since(self, after: float, status: Status) -> Recent:
         # The samples are copied first, so that no refresh is older than the last of them and yet left out.

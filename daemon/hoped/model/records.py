@@ -1,9 +1,9 @@
 """The output topics and the JSON values on them."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 EMBEDDINGS = "embeddings"
@@ -27,6 +27,14 @@ class Message(NamedTuple):
     value: bytes | None
 
 
+class RecentEdges(Struct, gc=False):
+    """So many new in-edges counted at `time`, that of the latest. The count halves each `half_life` seconds."""
+
+    count: Annotated[float, Meta(gt=0, lt=1e30)]
+    time: float
+    half_life: Annotated[float, Meta(gt=0)]
+
+
 class EmbeddingRecord(Struct, gc=False):
     id: str
     source: list[float]
@@ -34,6 +42,14 @@ class EmbeddingRecord(Struct, gc=False):
     version: int
     epoch: int
     provisional: bool
+    in_degree: Annotated[int, Meta(ge=0, lt=2**53)] = 0
+    trend: RecentEdges | None = None
+
+    @property
+    def popularity(self) -> tuple[float, float, float, float]:
+        """As a row of `hoped.model.popularity`."""
+        trend = self.trend
+        return (self.in_degree, trend.count, trend.time, trend.half_life) if trend else (self.in_degree, 0, 0, 0)
 
 
 class RadeRecord(Struct, gc=False):
@@ -70,6 +86,8 @@ class RefreshRecord(Struct, kw_only=True, frozen=True):
     dim: int
     proximity: str
     beta: float | None
+    trend: float | None = None  # the half-life of the records' counts
+    zero_vectors: int | None = None  # nodes whose source and target are both zero
     singular_values: list[float]
     approximation_error: float
     residual: float

@@ -7,6 +7,14 @@ from msgspec import Struct, field
 from hoped.model.records import RefreshRecord
 
 
+class NextEdges(Struct):
+    """Of the latest sampled new edges, the shares whose target was in the top 100 just before the edge came."""
+
+    samples: int
+    vectors: float
+    popularity: float
+
+
 class Status(Struct, kw_only=True):
     """The body of `/v1/status`. It holds no node ids."""
 
@@ -23,6 +31,9 @@ class Status(Struct, kw_only=True):
     beta: float | None = None
     dim: int | None = None
     proximity: str | None = None
+    trend: float | None = None
+    zero_vectors: int | None = None
+    next_edges: NextEdges | None = None
     refresh_seconds: float | None = None
     refreshed_at: float | None = None
     refresh_failed: bool = False

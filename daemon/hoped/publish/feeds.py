@@ -6,25 +6,28 @@ from collections.abc import Mapping, Sequence
 import msgspec
 import numpy as np
 
-from hoped.engine.results import Analysed, Factorisation, NodeVectors, Split
+from hoped.engine.results import Analysed, Factorisation, LiveNodes, NodeVectors, Split
 from hoped.model import records
-from hoped.model.records import AmbiguityRecord, EmbeddingRecord, RadeRecord
+from hoped.model.popularity import no_popularity
+from hoped.model.records import AmbiguityRecord, EmbeddingRecord, RadeRecord, RecentEdges
 from hoped.publish.feed import Feed, Tags, Writer
 from hoped.publish.ledger import ABSENT, HELD
 from hoped.publish.nodes import OutputNodes
 from hoped.publish.slot_tables import SlotTables
 from hoped.settings import Settings
 from hoped.vectors.movement import moved
-from hoped_solver.arrays import Flags, RowOverlay, Rows, Vectors, mapped, norms
+from hoped_solver.arrays import Flags, Floats, RowOverlay, Rows, Vectors, grown, mapped, norms
 
 RADE_THRESHOLD = 0.046
 AMBIGUITY_THRESHOLD, AMBIGUITY_FLOOR = 0.046, 1.0
 MOST_ANCHORS = 100_000
 _MEASURED_AT_ONCE = 1 << 14
+_EPOCH_BITS = 2**32 - 1
+_MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, 9, dtype=np.uint64)
 
 
 class EmbeddingFeed(Feed):
-    """The tag is the epoch."""
+    """The tag has the epoch in its low half, and a hash of the node's popularity above that."""
 
     topic = records.EMBEDDINGS
 
@@ -34,15 +37,16 @@ class EmbeddingFeed(Feed):
         self._dim, self._epoch = settings.dim, 0
         self._refreshed: Factorisation | None = None
         self._provisional = RowOverlay(2 * self._dim)
+        self._provisional_popularity = no_popularity(1)  # by the same slots
 
     def take_refresh(self, vectors: Factorisation, version: int, epoch: int) -> None:
         self._take_result(version)
         self._refreshed, self._epoch, self._provisional = vectors, epoch, RowOverlay(2 * self._dim)
         self.take_folded(vectors.folded_last)
 
-    def take_folded(self, folded: NodeVectors) -> Rows:
+    def take_folded(self, folded: LiveNodes) -> Rows:
         rows = self._nodes.add(folded.ids)
-        self._overlay(rows, np.hstack((folded.source, folded.target)))
+        self._overlay(rows, np.hstack((folded.source, folded.target)), folded.popularity)
         return rows
 
     def drop(self, rows: Rows) -> None:
@@ -53,21 +57,23 @@ class EmbeddingFeed(Feed):
         super().keep(rows)
         old, self._provisional = self._provisional, RowOverlay(2 * self._dim)
         slots = old.slots(rows)
-        self._overlay(np.flatnonzero(slots), old.values[slots[slots > 0]])
+        kept = slots[slots > 0]
+        self._overlay(np.flatnonzero(slots), old.values[kept], self._provisional_popularity[kept])
 
     def anchors(self, epoch: int) -> NodeVectors:
         """The longest vectors that readers hold in this epoch. They decide a rotation, and cost little to keep."""
         ledger = self.ledger
-        rows = np.flatnonzero((ledger.state == HELD) & (ledger.tags == epoch))
+        rows = np.flatnonzero((ledger.state == HELD) & (ledger.tags & _EPOCH_BITS == epoch))
         if len(rows) > MOST_ANCHORS:
             parts = np.array_split(rows, len(rows) // _MEASURED_AT_ONCE + 1)
             lengths = np.concatenate([norms(ledger.values(part)) for part in parts])
             rows = rows[np.argpartition(-lengths, MOST_ANCHORS)[:MOST_ANCHORS]]
         return NodeVectors(self._nodes.ids.texts(rows), *np.hsplit(ledger.values(rows), 2))
 
-    def _overlay(self, rows: Rows, values: Vectors) -> None:
+    def _overlay(self, rows: Rows, values: Vectors, popularity: Floats) -> None:
         slots = self._provisional.claim(rows)
-        self._provisional.values[slots] = values
+        self._provisional_popularity = grown(self._provisional_popularity, self._provisional.used)
+        self._provisional.values[slots], self._provisional_popularity[slots] = values, popularity
 
     def _result_rows(self, rows: Rows) -> Rows:
         found = mapped(self._engine_rows, rows)
@@ -95,25 +101,42 @@ class EmbeddingFeed(Feed):
         older, solved = np.flatnonzero((after == 0) & (during > 0)), np.flatnonzero(after + during == 0)
         values[older], found = refreshed.folded.values[during[older]], self._engine_rows[rows[solved]]
         values[solved, : self._dim], values[solved, self._dim :] = refreshed.source[found], refreshed.target[found]
-        return values, np.full(len(rows), self._epoch)
+        return values, _embedding_tags(self._epoch, self._popularity(rows))
+
+    def _popularity(self, rows: Rows) -> Floats:
+        refreshed = self._refreshed
+        assert refreshed
+        after, during = self._folded_slots(rows)
+        values = np.where(after[:, None] > 0, self._provisional_popularity[after], refreshed.folded_popularity[during])
+        solved = np.flatnonzero(after + during == 0)
+        values[solved] = refreshed.popularity[self._engine_rows[rows[solved]]]
+        return values
 
     def _moved(self, values: Vectors, tags: Tags, sent: Vectors, sent_tags: Tags) -> Flags:
         assert self._refreshed
-        sides = moved(values.reshape(-1, self._dim), sent.reshape(-1, self._dim), self._refreshed.typical_norm)
+        typical = np.tile(self._refreshed.typical_norms, len(values))
+        sides = moved(values.reshape(-1, self._dim), sent.reshape(-1, self._dim), typical)
         due: Flags = sides[0::2] | sides[1::2] | (tags != sent_tags)
         return due
 
     def _writer(self, rows: Rows) -> Writer:
         dim, version, epoch = self._dim, self._version, self._epoch
         provisional = np.logical_or(*self._folded_slots(rows)).tolist()
-        return lambda node, index, both: EmbeddingRecord(
-            node, both[:dim], both[dim:], version, epoch, provisional[index]
-        )
+        popularity = self._popularity(rows).tolist()
+
+        def record(node: str, index: int, both: list[float]) -> EmbeddingRecord:
+            in_degree, *recent = popularity[index]
+            trend = RecentEdges(*recent) if recent[0] else None
+            return EmbeddingRecord(
+                node, both[:dim], both[dim:], version, epoch, provisional[index], int(in_degree), trend
+            )
+
+        return record
 
     def _decode(self, value: bytes) -> tuple[Sequence[float], int, int]:
         record = msgspec.json.decode(value, type=EmbeddingRecord)
         self.top_epoch = max(self.top_epoch, record.epoch)
-        return record.source + record.target, record.epoch, record.version
+        return record.source + record.target, _embedding_tag(record), record.version
 
 
 class _AnalysisFeed(Feed):
@@ -214,6 +237,17 @@ class AmbiguityFeed(_AnalysisFeed):
     def _decode(self, value: bytes) -> tuple[Sequence[float], int, int]:
         record = msgspec.json.decode(value, type=AmbiguityRecord)
         return [record.score], _split_tag(record.split) if record.split else 0, record.version
+
+
+def _embedding_tags(epoch: int, popularity: Floats) -> Tags:
+    # Each half of each float has an odd multiplier, so that a change in any bit reaches the top of the sum.
+    hashes = (popularity + 0.0).view(np.uint32) @ _MULTIPLIERS
+    tags: Tags = (hashes >> np.uint64(33) << np.uint64(32)).view(np.int64) | epoch & _EPOCH_BITS
+    return tags
+
+
+def _embedding_tag(record: EmbeddingRecord) -> int:
+    return int(_embedding_tags(record.epoch, np.array([record.popularity], np.float64))[0])
 
 
 def _split_tag(split: Split) -> int:

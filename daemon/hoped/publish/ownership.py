@@ -8,6 +8,7 @@ from hoped.errors import HopedError
 from hoped.model.records import BACKFILL, RefreshRecord
 from hoped.publish.recovery import ReadBack
 from hoped.settings import Settings
+from hoped_solver.proximity import CATALOG
 
 log = logging.getLogger(__name__)
 
@@ -70,12 +71,14 @@ class Ownership:
                 f"are of another graph: {missing:,} of their {published:,} nodes are not in this one"
             )
 
-    def precedent(self, found: ReadBack, epoch: int, begun_version: int) -> Precedent:
-        """What the engine, now in `epoch`, must continue."""
-        last, settings = found.last_refresh, self._settings
+    def precedent(self, found: ReadBack, settings: Settings, state: EngineState, begun_version: int) -> Precedent:
+        """What an engine with these settings and this state must continue."""
+        last, epoch, kept = found.last_refresh, state.epoch, None
         top_epoch = max(found.vector_epoch, last.epoch if last else 0)
         if last and last.epoch == top_epoch:
-            fits = (last.dim, last.proximity) == (settings.dim, settings.proximity)
+            may_keep = not (settings.names_proximity or state.last_refresh) and last.epoch >= epoch
+            kept = last.proximity if may_keep and last.proximity in CATALOG.keys() - {settings.proximity} else None
+            fits = (last.dim, last.proximity) == (settings.dim, kept or settings.proximity)
         else:
             fits = not self._rebuilds and top_epoch == epoch
         return Precedent(
@@ -86,6 +89,7 @@ class Ownership:
             slot_table=found.slot_table,
             representatives=found.representatives,
             graph_id=last.graph_id if last and not self._replaces else None,
+            proximity=kept,
         )
 
     def _is_same_graph(self, last: RefreshRecord) -> bool:

@@ -1,6 +1,6 @@
 """The bodies of the query API's requests and answers. Their docstrings appear in the OpenAPI document."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -9,6 +9,7 @@ MAX_PAIRS = 100_000
 MAX_EXCLUDED = 1_000_000
 
 NodeId = str | int
+RankedBy = Literal["vectors", "vectors-and-trend", "popularity", "trend"]
 
 
 class Problem(Struct):
@@ -45,7 +46,7 @@ class Match(Struct, gc=False):
 
 
 class Matches(Struct, kw_only=True):
-    """Nodes by falling score. For a node whose vector is zero there are none, and `message` says so."""
+    """Nodes by falling score. `message` tells of a node whose vector is zero."""
 
     id: str
     results: list[Match]
@@ -55,8 +56,12 @@ class Matches(Struct, kw_only=True):
 
 
 class Recommendations(Matches, kw_only=True):
-    """The likeliest new targets of a node. `known_edges_excluded` is false on a replica, which has no edges."""
+    """The likeliest new targets of a node. `known_edges_excluded` is false on a replica, which has no edges.
 
+    `ranked_by` is popularity or trend for a node whose source is zero. The scores then count in-edges.
+    """
+
+    ranked_by: RankedBy
     known_edges_excluded: bool
 
 

@@ -8,10 +8,23 @@ from numpy.typing import ArrayLike
 
 from hoped.errors import HopedError
 from hoped.model.records import as_decimals
-from hoped.query.answers import AmbiguousNode, Match, Matches, Node, NodeId, Recommendations, Score, Scores, Share
+from hoped.query.answers import (
+    AmbiguousNode,
+    Match,
+    Matches,
+    Node,
+    NodeId,
+    RankedBy,
+    Recommendations,
+    Score,
+    Scores,
+    Share,
+)
 from hoped.query.view import BATCH, Nodes
 from hoped.vectors.movement import noise_floor
-from hoped.vectors.table import Ranking, Side, VectorTable
+from hoped.vectors.ranking import Ranking
+from hoped.vectors.table import Side, VectorTable
+from hoped_solver.arrays import Rows
 
 _DESCRIBED_BY = 10
 _WHY_ZERO = "it is new, or has no such edges, or lies outside the part of the graph that the dimensions cover"
@@ -54,25 +67,46 @@ def described_by(view: Nodes, row: int, count: int) -> list[Share]:
 
 
 def recommend(view: Nodes, node: str, k: int, exclude: Iterable[NodeId] = ()) -> Recommendations:
-    row, table = row_of(view, node), view.vectors()
+    row, names = row_of(view, node), list(map(str, exclude))
     known = view.out_neighbours(row)
-    answer = Recommendations(
-        id=node, results=[], known_edges_excluded=known is not None, version=view.version, epoch=view.epoch
-    )
-    source = table.read([row])[0][0]
-    if _length(source) <= noise_floor(view.singular_values):
-        answer.message = f"This node's source vector is zero, so nothing can be recommended: {_WHY_ZERO}."
-        return answer
-    names = list(map(str, exclude))
     excluded = (view.rows(names[start : start + BATCH]) for start in range(0, len(names), BATCH))
     left_out = np.concatenate([[row], *excluded, *([] if known is None else [known])], dtype=np.int64)
+    ranking, ranked_by = best_targets(view, row, k, left_out)
+    notes = []
+    if ranked_by in ("popularity", "trend"):
+        kind = "trending" if ranked_by == "trend" else "most popular"
+        notes.append(f"These are the {kind} targets, since this node's source vector is zero: {_WHY_ZERO}.")
     if known is None:
-        answer.message = "Known edges were not left out, since a replica has no edges. Pass their targets in `exclude`."
+        notes.append("Known edges were not left out, since a replica has no edges. Pass their targets in `exclude`.")
+    return Recommendations(
+        id=node,
+        results=_matches(view, ranking),
+        message=" ".join(notes) or None,
+        version=view.version,
+        epoch=view.epoch,
+        ranked_by=ranked_by,
+        known_edges_excluded=known is not None,
+    )
+
+
+def best_targets(view: Nodes, row: int, k: int, left_out: Rows) -> tuple[Ranking, RankedBy]:
+    if k < 1:
+        raise ValueError(f"k must be at least 1, not {k}")
+    table = view.vectors()
+    source = table.read([row])[0][0]
+    if _length(source) <= noise_floor(view.singular_values):
+        return popular_targets(view, k, left_out), "trend" if table.has_trend else "popularity"
     ranking = table.top_targets(source, k, left_out)
     if len(ranking.rows) < k or ranking.scores[-1] < 0:
         ranking = _with_zero_targets(view, table, ranking, k, left_out.tolist())
-    answer.results = _matches(view, ranking)
-    return answer
+    return ranking, "vectors-and-trend" if table.has_trend else "vectors"
+
+
+def popular_targets(view: Nodes, k: int, left_out: Rows) -> Ranking:
+    """Equal counts are common, and go by id, since each reader has rows of its own."""
+    rows, counts = view.vectors().most_popular(k, left_out, ties=BATCH)
+    best = np.lexsort((np.array([node or "" for node in view.ids(rows)], object), -counts))[:k]
+    return Ranking(rows[best], counts[best])
 
 
 def similar(view: Nodes, node: str, k: int, side: Side = "both") -> Matches:
@@ -146,4 +180,5 @@ def _length(vectors: ArrayLike) -> float:
 
 def _matches(view: Nodes, ranking: Ranking) -> list[Match]:
     named = zip(view.ids(ranking.rows), ranking.scores.tolist(), strict=True)
-    return [Match(node, value) for node, value in named if node is not None]
+    matches = (Match(node, value) for node, value in named if node is not None)
+    return sorted(matches, key=lambda match: (-match.score, match.id))

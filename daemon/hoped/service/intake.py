@@ -16,6 +16,7 @@ from hoped.model.records import BACKFILL, RejectedRecord
 from hoped.model.source import Delivery, Source
 from hoped.publish.outbox import Outbox
 from hoped.service.memory import MemoryGuard
+from hoped.service.quality import QualityMeter
 from hoped.service.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class Intake:
         self._metrics = metrics
         self._engine, self._source, self._outbox, self._worker = engine, source, outbox, worker
         self.memory = MemoryGuard(engine.settings)
+        self.quality = QualityMeter(engine, metrics)
         self.lag = 0
         self.objection: str | None = None  # why input is paused
         self._polled_at = time.monotonic()
@@ -91,6 +93,7 @@ class Intake:
             self._note_activity(delivery)
         if topic_id := delivery.position.get("topic_id"):
             engine.add_input(topic_id)
+        self.quality.sample(events)
         engine.apply(
             events, delivery.lag, position=delivery.position, rejections=delivery.rejections, arrivals=arrivals
         )

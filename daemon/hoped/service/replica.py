@@ -18,7 +18,7 @@ class Replica(Mirror):
     """A mirror that also reports on its own state, as the HTTP server asks of a view."""
 
     def __init__(self, address: KafkaAddress, settings: Settings) -> None:
-        super().__init__()
+        super().__init__(settings.trend)
         self.syncer = Syncer(self, address, settings.kafka, rade=settings.rade, ambiguity=settings.ambiguity)
         self._stall_after = settings.stall_after
         self._registry = CollectorRegistry()
@@ -63,7 +63,7 @@ class Replica(Mirror):
             return ["no vectors have been published yet"]
         if refresh and refresh.epoch < self.epoch:
             return [f"the vectors of epoch {self.epoch} are still arriving"]
-        return self.why_not_alive()
+        return [self.trend_problem] if self.trend_problem else self.why_not_alive()
 
     def metrics(self) -> bytes:
         return generate_latest(self._registry)

@@ -17,6 +17,7 @@ from hoped.service.memory import return_freed_memory
 from hoped.service.publisher import Publisher
 from hoped.service.saver import Saver
 from hoped.service.worker import Worker
+from hoped.settings.schema import DEFAULT_PROXIMITY
 
 log = logging.getLogger(__name__)
 
@@ -116,14 +117,20 @@ class Startup:
         if self._found.records:
             message = "read back %d output records; going on from version %d, epoch %d"
             log.info(message, self._found.records, state.version, state.epoch)
+        if not (settings := self._engine.settings).names_proximity and settings.proximity != DEFAULT_PROXIMITY:
+            log.warning(
+                f"keeping the proximity {settings.proximity}, which the vectors were made with. To switch to the "
+                f"default, which starts a new epoch, give --proximity {DEFAULT_PROXIMITY}; to stay and hide this "
+                f"message, give --proximity {settings.proximity}"
+            )
         if state.realign and len((anchors := self._outbox.anchors(state.epoch)).ids):
             self._engine.align_to(anchors)
         self._publisher.begin()
 
     def _continue_and_save(self, vouches: bool) -> None:
         """With `vouches`, later checkpoints count all that has been read back as this graph's."""
-        epoch, begun = self._engine.state.epoch, self._saver.folder.begun_version()
-        self._engine.continue_from(self._ownership.precedent(self._found, epoch, begun))
+        engine, begun = self._engine, self._saver.folder.begun_version()
+        engine.continue_from(self._ownership.precedent(self._found, engine.settings, engine.state, begun))
         # Only now, or a checkpoint could pass over records whose versions the engine has not heard of.
         if vouches and (sink := self._sink):
             self._outbox.position = self._worker.retry(lambda: sink.write([]))

@@ -47,11 +47,12 @@ def load_settings(config: Path | None = None, **options: Any) -> Settings:
         raise HopedError("\n".join(_describe(problem, layers) for problem in error.errors())) from None
 
 
-def parse_duration(name: str, text: str) -> float:
+def parse_duration(name: str, text: str | float, kind: Any = Duration) -> float:
     try:
-        return TypeAdapter(Duration).validate_python(text)
+        seconds: float = TypeAdapter(kind).validate_python(text)
     except ValidationError as error:
         raise HopedError(f"{name}: {_describe(error.errors()[0], [])}") from None
+    return seconds
 
 
 def setting_names() -> list[str]:

@@ -9,6 +9,7 @@ from pydantic import (
     ByteSize,
     Field,
     SecretStr,
+    WrapValidator,
     model_validator,
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -20,6 +21,8 @@ from hoped_solver.proximity import CATALOG, proximity_named
 if TYPE_CHECKING:
     from hoped_solver import Proximity
 
+DEFAULT_PROXIMITY = "balanced-katz"
+_OFF = ("off", False)
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
@@ -44,6 +47,9 @@ def _joined(value: object) -> object:
 
 
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=1e10)]
+TrendSetting = Annotated[
+    Duration | None, WrapValidator(lambda value, check: 0.0 if _lower(value) in _OFF else check(value))
+]
 if TYPE_CHECKING:
     ProximityName = str
 else:
@@ -80,10 +86,11 @@ class Settings(BaseSettings):
     half_life: Duration | None = None
 
     dim: int = Field(64, ge=1, le=1024)
-    proximity: Annotated[ProximityName, BeforeValidator(_lower)] = "katz"
+    proximity: Annotated[ProximityName, BeforeValidator(_lower)] = DEFAULT_PROXIMITY
     beta: float | None = Field(None, gt=0, allow_inf_nan=False)
     alpha: float | None = Field(None, gt=0, lt=1)
     tol: float = Field(1e-3, gt=0, lt=1)
+    trend: TrendSetting = None  # 0 is off; a reader takes None for the daemon's
     weight_gap: float = Field(1e6, gt=1)
     rade: bool = True
     rade_dim: int = Field(128, ge=1, le=1024)
@@ -112,8 +119,22 @@ class Settings(BaseSettings):
         """Whether an event without any time is unusable."""
         return self.window is not None or self.half_life is not None
 
+    @property
+    def names_proximity(self) -> bool:
+        return "proximity" in self.model_fields_set
+
+    def with_model(self, proximity: str, **parameters: float | None) -> "Settings":
+        """A copy that has this model, and still counts as naming none."""
+        update = {"proximity": proximity} | {name: parameters.get(name) for name in _PARAMETERS}
+        return Settings.model_construct(self.model_fields_set, **dict(self) | update)
+
     def chosen_proximity(self) -> "Proximity":
         return proximity_named(self.proximity, **{name: getattr(self, name) for name in _PARAMETERS})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _beta_alone_means_katz(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {"proximity": "katz"} | given if given.get("beta") is not None else given
 
     @model_validator(mode="after")
     def _parameters_fit_the_proximity(self) -> Self:

@@ -3,16 +3,26 @@
 from collections.abc import Iterable, Iterator
 from typing import Self
 
+from hoped.errors import HopedError
 from hoped.kafka.address import KafkaAddress
 from hoped.model.records import RefreshRecord
 from hoped.query import queries
-from hoped.query.answers import NodeId
-from hoped.settings import KafkaSettings, load_settings
+from hoped.query.answers import NodeId, Recommendations
+from hoped.settings import KafkaSettings, load_settings, parse_duration
+from hoped.settings.schema import TrendSetting
 from hoped.subscriber.mirror import Mirror
 from hoped.subscriber.syncer import Syncer
 from hoped.subscriber.updates import PendingUpdates, Update
 from hoped.vectors.table import Side
 from hoped_solver.arrays import Vectors
+
+
+class Recommended(list[tuple[str, float]]):
+    """Ids and scores. `ranked_by` is "popularity" or "trend" if the node's source is zero; scores then count edges."""
+
+    def __init__(self, answer: Recommendations) -> None:
+        super().__init__((match.id, match.score) for match in answer.results)
+        self.ranked_by = answer.ranked_by
 
 
 class Subscriber:
@@ -23,14 +33,22 @@ class Subscriber:
             graph.recommend("ann", k=5)
 
     `kafka` defaults to the HOPED_KAFKA_* variables. `rade=False` and `ambiguity=False` leave those topics unread.
+    `recommend` follows the daemon's trend. `trend="7d"` insists on that one, and `trend="off"` ranks without any.
     An id may be an integer. A query about a node that is not held raises `UnknownNodeError`.
     """
 
     def __init__(
-        self, url: str, kafka: KafkaSettings | None = None, *, rade: bool = True, ambiguity: bool = True
+        self,
+        url: str,
+        kafka: KafkaSettings | None = None,
+        *,
+        rade: bool = True,
+        ambiguity: bool = True,
+        trend: str | float | None = None,
     ) -> None:
         kafka = kafka or load_settings().kafka
-        self._syncer = Syncer(Mirror(), KafkaAddress.parse(url), kafka, rade=rade, ambiguity=ambiguity)
+        mirror = Mirror(None if trend is None else parse_duration("trend", trend, TrendSetting))
+        self._syncer = Syncer(mirror, KafkaAddress.parse(url), kafka, rade=rade, ambiguity=ambiguity)
         self._syncer.start()
 
     def wait_until_caught_up(self, timeout: float | None = None) -> None:
@@ -89,10 +107,12 @@ class Subscriber:
         """The predicted proximity from one node to another."""
         return queries.score(self._mirror, str(source), str(target)).score
 
-    def recommend(self, node: NodeId, k: int = 10, exclude: Iterable[NodeId] = ()) -> list[tuple[str, float]]:
-        """The exact top k targets; none for a zero source. The topics hold no edges: pass known ones in `exclude`."""
+    def recommend(self, node: NodeId, k: int = 10, exclude: Iterable[NodeId] = ()) -> Recommended:
+        """The exact top k targets. The topics hold no edges: pass known ones in `exclude`."""
+        if problem := self._mirror.trend_problem:
+            raise HopedError(problem)
         exclude = [exclude] if isinstance(exclude, str | int) else exclude
-        return [(match.id, match.score) for match in queries.recommend(self._mirror, str(node), k, exclude).results]
+        return Recommended(queries.recommend(self._mirror, str(node), k, exclude))
 
     def similar(self, node: NodeId, k: int = 10, side: Side = "both") -> list[tuple[str, float]]:
         """The exact top k nodes by cosine; none for a zero vector."""

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hoped.model import records
+from hoped.model.popularity import COUNT
 from hoped.model.records import (
     AmbiguityRecord,
     EmbeddingRecord,
@@ -39,9 +40,13 @@ _RESTING_ROWS = 4096
 
 
 class Mirror:
-    """Holds vectors of the newest epoch only. It is a `hoped.query.view.Nodes`."""
+    """Holds vectors of the newest epoch only. It is a `hoped.query.view.Nodes`.
 
-    def __init__(self) -> None:
+    It ranks by the records' trend. A `trend` of 0 leaves that out, and any other is the one that they should have.
+    """
+
+    def __init__(self, trend: float | None = None) -> None:
+        self._trend = trend
         self.changed = threading.Condition()
         self.version = self.epoch = self.nodes = 0
         self.last_refresh: RefreshRecord | None = None
@@ -129,6 +134,17 @@ class Mirror:
     def singular_values(self) -> Sequence[float]:
         return self.last_refresh.singular_values if self.last_refresh else ()
 
+    @property
+    def trend_problem(self) -> str | None:
+        refresh = self.last_refresh
+        if not (self._trend and refresh) or refresh.trend == self._trend:
+            return None
+        published = f"a trend of {refresh.trend:.10g}s" if refresh.trend else "no trend"
+        return (
+            f"a trend of {self._trend:.10g}s was asked for, but the daemon publishes {published}. "
+            "Give the daemon that --trend, or leave it out here to rank as the daemon does"
+        )
+
     def vectors(self) -> VectorTable:
         return self._store.table
 
@@ -209,7 +225,10 @@ class Mirror:
         rows = np.array([self._claim(node) for node in current])
         source = np.array([record.source for record in current.values()], np.float32)
         target = np.array([record.target for record in current.values()], np.float32)
-        self._store.write(rows, source, target)
+        popularity = np.array([record.popularity for record in current.values()], np.float64)
+        if self._trend == 0:
+            popularity[:, COUNT:] = 0
+        self._store.write(rows, source, target, popularity)
         self._versions[rows] = [record.version for record in current.values()]
         self._provisional[rows] = [record.provisional for record in current.values()]
         self.nodes += len(rows) - int(np.count_nonzero(self._has_vectors[rows]))

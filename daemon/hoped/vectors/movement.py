@@ -6,20 +6,22 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from hoped_solver.arrays import Vectors, norms
+from hoped_solver.arrays import Floats, Vectors, norms
 
-# The promise is 5%, or 25% for a very short vector. The daemon remembers sent vectors to 0.4%, which comes off both.
-THRESHOLD, FLOOR = 0.046, 0.1
-SHORT_THRESHOLD, SHORT_FLOOR = 0.245, 0.001
+# The promise is 5%, or 25% for a very short vector. A little comes off both for the rounding of a record's decimals.
+THRESHOLD, FLOOR = 0.0499, 0.1
+SHORT_THRESHOLD, SHORT_FLOOR = 0.2499, 0.001
+_REMEMBERED_TO = 2.0**-8  # of the power of two below each number, in a ledger
 
 
-def typical_norm(singular_values: NDArray[np.floating], nodes: int) -> float:
-    """The root-mean-square length of a HOPE vector. It is the same on both sides, since ‖Us‖² = ‖Ut‖² = Σσ."""
-    return float(np.sqrt(singular_values.sum(dtype=np.float64) / max(nodes, 1)))
+def typical_norms(lengths: Floats, nodes: int) -> Floats:
+    """The root mean square of an embedding's `lengths`, for the source and for the target."""
+    typical: Floats = np.sqrt(np.square(lengths).sum(axis=1) / max(nodes, 1))
+    return typical
 
 
 def noise_floor(singular_values: Iterable[float]) -> float:
-    """A vector this short counts as zero: where the true one is zero, the solver leaves up to about half of this."""
+    """A vector this short is below the solver's accuracy, so a query takes it for zero."""
     return 2e-5 * math.sqrt(min(filter(None, singular_values), default=0))
 
 
@@ -28,10 +30,16 @@ def distance(current: Vectors, other: Vectors, typical: float, floor: float = FL
     return norms(current - other) / np.maximum(norms(current), max(floor * typical, 1e-100))
 
 
-def moved(current: Vectors, sent: Vectors, typical: float) -> NDArray[np.bool_]:
-    """Which rows of one side, source or target, are too far from what was last sent."""
+def moved(current: Vectors, sent: Vectors, typical: Floats | float) -> NDArray[np.bool_]:
+    """Which rows of one side, source or target, may be too far from what was last sent, as a ledger remembers it."""
     gap, length = norms(current - sent), norms(current)
-    allowed = THRESHOLD * np.maximum(length, FLOOR * typical)
     # A cosine index needs the direction of vectors that lie under the floor, too.
-    allowed_if_short = SHORT_THRESHOLD * np.maximum(length, SHORT_FLOOR * typical)
-    return gap > np.minimum(allowed, allowed_if_short)
+    allowed = np.minimum(
+        THRESHOLD * np.maximum(length, FLOOR * typical), SHORT_THRESHOLD * np.maximum(length, SHORT_FLOOR * typical)
+    )
+    to_or_from_zero = (gap > 0) & ((length == 0) | (gap == length))
+    due: NDArray[np.bool_] = to_or_from_zero | (gap > allowed)
+    near = np.flatnonzero(~due & (gap + _REMEMBERED_TO * (length + gap) > allowed))
+    powers = (sent[near].view(np.uint32) & np.uint32(0x7F800000)).view(np.float32)
+    due[near] = norms(np.abs(current[near] - sent[near]) + np.float32(_REMEMBERED_TO) * powers) > allowed[near]
+    return due

@@ -1,4 +1,4 @@
-"""Source and target vectors by row, with exact top-k search. One thread writes; any thread reads and searches.
+"""Source and target vectors and popularity by row, with exact top-k search. One thread writes; any thread reads.
 
 Scans use `vecdot`, which stays on the calling thread. A matrix product would wait for BLAS's pool during a refresh.
 """
@@ -10,7 +10,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hoped_solver.arrays import Flags, RowOverlay, Rows, Vectors, grown
+from hoped.model.popularity import latest_time, no_popularity, recent_edges, standings, trend_factors
+from hoped.vectors.ranking import Best, Ranking
+from hoped_solver.arrays import Flags, Floats, RowOverlay, Rows, Vectors, grown, norms
 
 Side = Literal["source", "target", "both"]
 
@@ -21,30 +23,27 @@ _GATHER_COST = 4  # picking a row out of the base costs about as much as this ma
 _SLACK = 1 - 1e-4  # a float32 inner product can pass its bound by rounding
 
 
-class Ranking(NamedTuple):
-    """Rows by falling score, and by rising row among equal scores."""
-
-    rows: Rows
-    scores: NDArray[np.float64]
-
-
 class _Index(NamedTuple):
     norms: Vectors  # source and target × rows
-    order: Rows  # the rows with a nonzero target, longest first
-    minus_norms: Vectors  # their negated norms, which rise, as `searchsorted` needs
+    order: Rows  # the rows with a nonzero target, by the most that they can score
+    minus_bounds: Vectors  # that, negated so that it rises, as `searchsorted` needs
 
 
 class VectorTable:
     """Two base matrices, which are neither copied nor changed, under an overlay of newer rows."""
 
-    def __init__(self, source: Vectors, target: Vectors) -> None:
+    def __init__(self, source: Vectors, target: Vectors, popularity: Floats | None = None) -> None:
         self.dim: int = source.shape[1]
         self._base = (source, target)
+        self._popularity = no_popularity(len(source)) if popularity is None else popularity
+        self._now = latest_time(self._popularity)  # it only rises, so a base row's trend only falls
+        self._by_standing: Rows = np.zeros(0, np.int64)  # the base's first rows
         self._index: _Index | None = None
         self._index_lock = threading.Lock()
         self._lock = threading.Lock()
         self._overlay = RowOverlay(2, self.dim, rows=len(source))
         self._overlay_norms = np.zeros((1, 2), np.float32)  # by slot
+        self._overlay_popularity = no_popularity(1)
 
     @property
     def written(self) -> Rows:
@@ -57,28 +56,35 @@ class VectorTable:
         """How many rows are overlaid."""
         return self._overlay.used - 1
 
-    def overlay(self) -> RowOverlay:
-        """A copy of the overlaid rows, each with its source and target joined. Only for the thread that writes."""
+    @property
+    def has_trend(self) -> bool:
+        return self._now > -np.inf
+
+    def overlay(self) -> tuple[RowOverlay, Floats]:
+        """Copies of the overlaid rows, with source and target joined, and of each slot's popularity. For the writer."""
         copy, overlay = RowOverlay(2 * self.dim), self._overlay
         slots = copy.claim(overlay.rows)
         copy.values[slots] = overlay.values[1 : overlay.used].reshape(-1, 2 * self.dim)
-        return copy
+        return copy, self._overlay_popularity[: overlay.used].copy()
 
     def holds(self, rows: Rows) -> Flags:
         """Whether each row lies in the base or has been written."""
         with self._lock:
             return (rows < len(self._base[_SOURCE])) | (self._overlay.slots(rows) > 0)
 
-    def write(self, rows: ArrayLike, source: Vectors, target: Vectors) -> None:
+    def write(self, rows: ArrayLike, source: Vectors, target: Vectors, popularity: Floats | None = None) -> None:
         """Lay newer vectors over distinct rows, which may lie past the end of the base."""
         rows = np.asarray(rows, np.int64)
         pairs = np.stack((source, target), axis=1, dtype=np.float32)
-        norms, overlay = _norms(pairs), self._overlay
+        lengths, overlay = norms(pairs), self._overlay
         overlay.reserve(rows)
         self._overlay_norms = grown(self._overlay_norms, overlay.used + len(rows))
+        self._overlay_popularity = grown(self._overlay_popularity, overlay.used + len(rows))
+        popularity = no_popularity(len(rows)) if popularity is None else popularity
         with self._lock:
             slots = overlay.claim(rows)
-            overlay.values[slots], self._overlay_norms[slots] = pairs, norms
+            overlay.values[slots], self._overlay_norms[slots] = pairs, lengths
+            self._overlay_popularity[slots], self._now = popularity, max(self._now, latest_time(popularity))
 
     def read(self, rows: ArrayLike) -> tuple[Vectors, Vectors]:
         """Copies of the rows' source and target vectors. A row that was never set is zero."""
@@ -92,6 +98,14 @@ class VectorTable:
             pairs = self._overlay.values[slots[overlaid]]
         source[overlaid], target[overlaid] = pairs[:, _SOURCE], pairs[:, _TARGET]
         return source, target
+
+    def popularity(self, rows: Rows) -> Floats:
+        with self._lock:
+            slots = self._overlay.slots(rows)
+            values: Floats = self._overlay_popularity[slots]
+        in_base = (slots == 0) & (rows < len(self._popularity))
+        values[in_base] = self._popularity[rows[in_base]]
+        return values
 
     def norms(self, length: int) -> tuple[Vectors, Vectors]:
         """The norms of the first `length` source and target vectors."""
@@ -107,42 +121,62 @@ class VectorTable:
         self._prepared()
 
     def top_targets(self, query: Vectors, k: int, exclude: ArrayLike = ()) -> Ranking:
-        """The k rows whose targets have the largest inner product with `query`. Zero targets are left out.
+        """The k rows whose targets have the largest inner product with `query`, times their trend if there is one.
 
-        No row can score above its norm times the query's, so the scan takes the longest first and stops early.
+        Zero targets are left out. A row's norm bounds its score, so the scan takes the longest first and stops early.
         """
-        best = _Best(k, exclude)
+        best = Best(k, exclude)
         length = float(np.linalg.norm(query.astype(np.float64)))
         if not length:
             return best.ranking()
         unit = (query.astype(np.float64) / length).astype(np.float32)
         index, base = self._prepared(), self._base[_TARGET]
         used, slot_of = self._snapshot()
-        done = 0
-        while (reach := int(np.searchsorted(index.minus_norms, -np.float32(best.floor * _SLACK), "right"))) > done:
+        done, now = 0, self._now
+        while (reach := int(np.searchsorted(index.minus_bounds, -np.float32(best.floor * _SLACK), "right"))) > done:
             if done >= 8 * _BLOCK and (reach - done) * _GATHER_COST > len(base):
-                scores = np.vecdot(base, unit)
+                scores = np.vecdot(base, unit) * _factors(self._popularity, slice(None), now)
                 scores[index.order[:done]] = -np.inf
                 rest = np.flatnonzero((scores >= best.floor) & (scores > -np.inf) & (index.norms[_TARGET] > 0))
                 best.offer(*_not_overlaid(rest, scores[rest], slot_of, used))
                 break
             rows = index.order[done : min(reach, done + _BLOCK)]
-            best.offer(*_not_overlaid(rows, np.vecdot(base.take(rows, axis=0), unit), slot_of, used))
+            scores = np.vecdot(base.take(rows, axis=0), unit) * _factors(self._popularity, rows, now)
+            best.offer(*_not_overlaid(rows, scores, slot_of, used))
             done += len(rows)
-        norms = self._overlay_norms[:used, _TARGET]
-        hopeful = np.flatnonzero((norms > 0) & (norms >= best.floor * _SLACK))
+        bounds = self._overlay_norms[:used, _TARGET] * _factors(self._overlay_popularity, slice(used), now)
+        hopeful = np.flatnonzero((bounds > 0) & (bounds >= best.floor * _SLACK))
         for start in range(0, len(hopeful), _BLOCK):
             slots = hopeful[start : start + _BLOCK]
             with self._lock:
                 rows, targets = self._overlay.row_of[slots], self._overlay.values[slots, _TARGET]
-            best.offer(rows, np.vecdot(targets, unit))
+                factors = _factors(self._overlay_popularity, slots, now)
+            best.offer(rows, np.vecdot(targets, unit) * factors)
         return best.ranking(length)
+
+    def most_popular(self, k: int, exclude: Rows, ties: int) -> Ranking:
+        """The k rows of the highest standing, and up to `ties` more that equal the last. Each has an in-edge."""
+        written, now = self.written, self._now
+        wanted = min(k + ties + len(exclude) + len(written), len(self._popularity))
+        if len(leading := self._by_standing) < wanted:
+            below, spare = -standings(self._popularity, now), min(2 * wanted, len(self._popularity))
+            leading = np.argpartition(below, spare - 1)[:spare]
+            self._by_standing = leading = leading[np.argsort(below[leading])]
+        leading = leading[:wanted]
+        with self._lock:
+            rows = np.concatenate((leading[self._overlay.slots(leading) == 0], self._overlay.rows))
+        values = standings(self.popularity(rows), now)
+        values[np.isin(rows, exclude)] = 0
+        least = np.partition(values, -k)[-k] if len(values) > k else 0
+        kept = np.flatnonzero((values >= least) & (values > 0))
+        kept = kept[np.lexsort((rows[kept], -values[kept]))[: k + ties]]
+        return Ranking(rows[kept], values[kept])
 
     def most_similar(
         self, source: Vectors, target: Vectors, k: int, exclude: ArrayLike = (), side: Side = "both"
     ) -> Ranking:
         """The k rows of largest cosine with one node's vectors; "both" joins the two. Zero rows are left out."""
-        best = _Best(k, exclude)
+        best = Best(k, exclude)
         halves = list(_HALVES[side])
         query = np.stack((source, target), dtype=np.float64)[halves]
         if not query.any():
@@ -175,41 +209,15 @@ class VectorTable:
     def _prepared(self) -> _Index:
         with self._index_lock:
             if self._index is None:
-                norms = np.stack([_norms(half) for half in self._base])
-                order = np.argsort(-norms[_TARGET])[: np.count_nonzero(norms[_TARGET])]
-                self._index = _Index(norms, order, -norms[_TARGET, order])
+                lengths = np.stack([norms(half) for half in self._base], dtype=np.float32)
+                bounds = lengths[_TARGET] * _factors(self._popularity, slice(None), self._now)
+                order = np.argsort(-bounds)[: np.count_nonzero(bounds)]
+                self._index = _Index(lengths, order, -bounds[order])
             return self._index
 
 
-class _Best:
-    """The k best rows of those offered so far."""
-
-    def __init__(self, k: int, exclude: ArrayLike) -> None:
-        if k < 1:
-            raise ValueError(f"k must be at least 1, not {k}")
-        self._k = k
-        self._exclude = np.asarray(exclude, np.int64)
-        self._rows: Rows = np.empty(0, np.int64)
-        self._scores = np.empty(0, np.float32)
-        self.floor = -np.inf  # a lower score cannot enter
-
-    def offer(self, rows: Rows, scores: Vectors) -> None:
-        enough = self._k + len(self._exclude)
-        floor = self.floor
-        if len(rows) > enough and floor == -np.inf:
-            floor = float(np.partition(scores, -enough)[-enough])
-        hopeful = np.flatnonzero(scores >= floor)
-        if not len(hopeful):
-            return
-        hopeful = hopeful[~np.isin(rows[hopeful], self._exclude)]
-        rows, scores = np.concatenate((self._rows, rows[hopeful])), np.concatenate((self._scores, scores[hopeful]))
-        kept = np.lexsort((rows, -scores))[: self._k]
-        self._rows, self._scores = rows[kept], scores[kept]
-        if len(kept) == self._k:
-            self.floor = float(self._scores[-1])
-
-    def ranking(self, scale: float = 1) -> Ranking:
-        return Ranking(self._rows, self._scores.astype(np.float64) * scale)
+def _factors(popularity: Floats, rows: Rows | slice, now: float) -> Vectors | np.float32:
+    return np.float32(1) if now == -np.inf else trend_factors(recent_edges(popularity[rows], now)).astype(np.float32)
 
 
 def _not_overlaid(rows: Rows, scores: Vectors, slot_of: NDArray[np.int32], used: int) -> tuple[Rows, Vectors]:
@@ -218,9 +226,3 @@ def _not_overlaid(rows: Rows, scores: Vectors, slot_of: NDArray[np.int32], used:
     slots = slot_of[rows]
     current = (slots == 0) | (slots >= used)
     return rows[current], scores[current]
-
-
-def _norms(vectors: Vectors) -> Vectors:
-    # Summed in float64, since the squares of a short vector underflow in float32.
-    norms: Vectors = np.sqrt(np.einsum("...i,...i->...", vectors, vectors, dtype=np.float64)).astype(np.float32)
-    return norms

@@ -126,6 +126,18 @@ groups:
           summary: "One refresh moved the vectors of {{ $labels.instance }} by {{ $value | humanizePercentage }}."
           runbook: docs/runbook.md#hopeddriftjump
 
+      # The ratios keep their value on a quiet stream, and a few samples say little.
+      - alert: HopedVectorsBehindPopularity
+        expr: |
+          hoped_next_edge_hit_ratio{method="vectors"}
+            / ignoring (method) (hoped_next_edge_hit_ratio{method="popularity"} > 0.02) < 0.9
+          and increase(hoped_next_edge_samples_total[6h]) >= 500
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The vectors of {{ $labels.instance }} foresee {{ $value | humanizePercentage }} as many edges as popularity."
+          runbook: docs/runbook.md#hopedvectorsbehindpopularity
+
       # increase() misses what was counted before the first scrape.
       - alert: HopedRejectedRecords
         expr: |

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from tests.support.balanced import balanced_katz
 from tests.support.daemon import hoped
-from tests.support.promises import assert_factorises, dense_katz
+from tests.support.promises import assert_factorises, dense
 from tests.support.rig import people
 
 PAIRS = [*people(), ("007", "NA"), ("NA", "é/1e5")]
@@ -33,7 +34,7 @@ def embedded(edges, *options):
 def test_embed_writes_the_factorisation(edges):
     nodes, summary = embedded(edges, "--dim", 8)
     assert_factorises(nodes, dict.fromkeys(PAIRS, 1))
-    values = np.linalg.svd(dense_katz(dict.fromkeys(PAIRS, 1))[1], compute_uv=False)
+    values = np.linalg.svd(balanced_katz(dense(dict.fromkeys(PAIRS, 1))[1])[0], compute_uv=False)
     assert summary["singular_values"] == pytest.approx(values[:8], rel=1e-3)
     assert summary["approximation_error"] == pytest.approx(
         np.linalg.norm(values[8:]) / np.linalg.norm(values), abs=0.01

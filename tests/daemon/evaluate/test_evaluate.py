@@ -6,11 +6,12 @@ import scipy.sparse as sp
 
 from hoped.commands.evaluate import run
 from hoped.errors import HopedError
-from hoped.evaluate import evaluate, ranking, splits
+from hoped.evaluate import advice, evaluate, ranking, splits
 from hoped.graph import GraphRules
 from hoped.model.events import ADD, DELETE, EventBatch
-from hoped.settings import Settings
+from hoped.settings import Settings, load_settings
 from hoped.synthetic import social_graph
+from tests.support.balanced import balanced_katz, balanced_scores
 from tests.support.graphs import adjacency
 
 PAIRS = social_graph(300, 3000).pairs
@@ -100,12 +101,14 @@ def test_a_split_by_time_hides_about_a_fifth_or_says_why_not(times, expected):
         assert split.share == expected == (100 - split.seen.nnz) / 100
 
 
-def test_the_report_agrees_with_a_dense_svd(tmp_path):
+@pytest.mark.parametrize("proximity", ["katz", "balanced-katz"])
+def test_the_report_agrees_with_a_dense_svd(tmp_path, proximity):
     path = written(tmp_path, np.column_stack([PAIRS, np.arange(3000)]), "source,target,time")
-    report = evaluate(path, Settings(dim=16, tol=1e-4))
+    report = evaluate(path, Settings(dim=16, tol=1e-4, proximity=proximity))
     assert (report.nodes, report.edges, report.split, report.split_time) == (300, 3000, "time", 2400)
 
-    squares = np.linalg.svdvals(katz(adjacency(PAIRS).toarray())) ** 2
+    whole = adjacency(PAIRS).toarray()
+    squares = np.linalg.svdvals(katz(whole) if proximity == "katz" else balanced_katz(whole)[0]) ** 2
     assert [row.dim for row in report.dimensions] == [8, 16, 32]
     for row in report.dimensions:
         assert row.approximation_error == pytest.approx(np.sqrt(squares[row.dim :].sum() / squares.sum()), abs=0.02)
@@ -114,10 +117,13 @@ def test_the_report_agrees_with_a_dense_svd(tmp_path):
     seen = adjacency(PAIRS[:2400]).toarray()
     hidden = adjacency(PAIRS[2400:]).toarray()[: len(seen), : len(seen)]
     u, s, vt = np.linalg.svd(katz(seen))
-    scores = np.where(seen + np.eye(len(seen)), -np.inf, u[:, :16] * s[:16] @ vt[:16])
-    hits = np.take_along_axis(hidden, np.argsort(-scores), axis=1)[hidden.any(axis=1), :10]
-    averages = [np.mean((np.arange(row.sum()) + 1) / (row.nonzero()[0] + 1)) if row.any() else 0 for row in hits]
-    assert report.recommendation.map["hope"][10] == pytest.approx(np.mean(averages), abs=0.003)
+    for dimension in sorted(report.dimensions, key=lambda row: row.dim == 16):
+        dim = dimension.dim
+        scores = u[:, :dim] * s[:dim] @ vt[:dim] if proximity == "katz" else balanced_scores(seen, dim)
+        scores = np.where(seen + np.eye(len(seen)), -np.inf, scores)
+        hits = np.take_along_axis(hidden, np.argsort(-scores), axis=1)[hidden.any(axis=1), :10]
+        averages = [np.mean((np.arange(row.sum()) + 1) / (row.nonzero()[0] + 1)) if row.any() else 0 for row in hits]
+        assert dimension.map_at_10 == pytest.approx(np.mean(averages), abs=0.003)
     assert report.recommendation.map["hope"][10] == report.dimensions[1].map_at_10
     best = hidden.ravel()[np.argsort(-scores.ravel())[:100]]
     assert report.link_prediction.precision["hope"][100] == pytest.approx(best.mean(), abs=0.011)
@@ -138,7 +144,7 @@ def test_the_command_prints_a_table_or_the_same_json_each_time(tmp_path, capsys)
         assert f"{by_k['10']:.4f}" in outputs[2]
 
 
-@pytest.mark.parametrize("proximity", ["katz", "common-neighbors"])
+@pytest.mark.parametrize("proximity", ["katz", "balanced-katz"])
 @pytest.mark.parametrize("rows", [[(0, i) for i in range(1, 12)], [(i, i + 20) for i in range(12)]])
 def test_degenerate_graphs_give_finite_figures(tmp_path, capsys, rows, proximity):
     run(written(tmp_path, rows), Settings(dim=4, proximity=proximity), as_json=True)
@@ -151,9 +157,60 @@ def test_degenerate_graphs_give_finite_figures(tmp_path, capsys, rows, proximity
     [
         (np.zeros((0, 2)), "source,target", {}, "gives 0 edges"),
         ([(i, i + 1, i) for i in range(20)], "source,target,time", {}, "nothing to predict"),
+        (PAIRS + np.array([0, 300]), "source,target", {"proximity": "adamic-adar"}, "is zero for this graph"),
         (PAIRS, "source,target", {"beta": 5, "dim": 4}, "beta"),
     ],
 )
 def test_what_cannot_be_evaluated_is_refused(tmp_path, rows, header, settings, message):
     with pytest.raises(HopedError, match=message):
         evaluate(written(tmp_path, rows, header), Settings(**settings))
+
+
+def test_each_proximity_has_the_figure_of_its_own_report_or_a_reason(tmp_path):
+    path = written(tmp_path, np.column_stack([PAIRS, np.where(np.arange(3000) % 50, 1, -1)]), "source,target,weight")
+    found = {row.proximity: row for row in evaluate(path, Settings(dim=8)).proximities}
+    for name in ("balanced-katz", "katz", "common-neighbors"):
+        own = evaluate(path, Settings(dim=8, proximity=name)).recommendation.map["hope"][10]
+        assert found[name].map_at_10 == pytest.approx(own, abs=0.003)
+    assert all("negative weights" in found[name].problem for name in ("rooted-pagerank", "adamic-adar"))
+
+
+def test_advice_changes_a_setting_only_for_a_clear_gain():
+    base = np.random.default_rng(0).random(400)
+    lucky, better = np.append(base[1:], 2), base + 0.05
+    assert advice.best_or("own", {"own": base, "other": lucky}) == "own"
+    assert advice.best_or("own", {"own": base, "other": better}) == "other"
+    assert advice.least_dim(64, {16: base / 2, 32: base * 0.99, 64: base, 128: lucky}) == 32
+    assert advice.least_dim(64, {16: base / 2, 32: base * 0.99, 64: base, 128: better}) == 128
+    assert advice.least_dim(64, {32: base * 0, 64: base * 0}) == 64
+
+
+def test_a_stream_of_fashions_ends_with_settings_that_have_a_trend(tmp_path, capsys):
+    rng, hours = np.random.default_rng(0), np.arange(4000)
+    fashions = rng.integers(300, size=(100, 4))[hours // 40, rng.integers(4, size=4000)]
+    rows = np.column_stack([rng.integers(300, size=4000), fashions, 1_600_000_000 + 3600 * hours])
+    report = evaluate(path := written(tmp_path, rows, "source,target,time"), Settings(dim=8))
+    plain, *tried = report.trends
+    assert max(row.vectors for row in tried) > 2 * plain.vectors
+
+    firsts = rows[np.sort(np.unique(rows[:, :2], axis=0, return_index=True)[1])]
+    firsts = firsts[firsts[:, 0] != firsts[:, 1]]
+    seen, ranks = firsts[firsts[:, 2] < report.split_time], []
+    for source, target, time in firsts[len(seen) :]:
+        before = firsts[firsts[:, 2] < time]
+        counts = np.bincount(before[:, 1], np.exp2((before[:, 2] - time) / tried[2].half_life), 300)
+        counts[[source, *seen[seen[:, 0] == source, 1]]] = 0
+        ranks.append(bool(counts[target]) / (1 + np.count_nonzero(counts > counts[target])))
+    assert tried[2].recent_popularity == pytest.approx(np.mean(ranks), abs=0.002)
+
+    run(path, Settings(dim=8), as_json=False)
+    words = capsys.readouterr().out.splitlines()[-1].removeprefix("Settings to use: ").split()
+    advised = load_settings(
+        **{name.removeprefix("--"): value for name, value in zip(words[::2], words[1::2], strict=True)}
+    )
+    assert (advised.proximity, advised.dim, advised.trend) == (
+        report.advice.proximity,
+        report.advice.dim,
+        report.advice.trend,
+    )
+    assert advised.trend

@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from hoped.http.history import History
+from hoped.model.status import NextEdges
 from hoped.query import node_map
 from hoped.query.node_map import Mapper
 from tests.support.daemon import HOPED
@@ -44,6 +45,7 @@ def communities(nodes=300):
     view.splits = {0: (["n3", "n6"], [".."]), 1: ([MARKUP], ["n2"])}
     view.state.edges, view.state.singular_values, view.state.approximation_error = 12345, [3.0, 2.0, 1.0], 0.75
     view.state.drift, view.state.update_latency_seconds = 0.02, 0.012
+    view.state.next_edges = NextEdges(500, 0.4, 0.1)
     return view
 
 
@@ -77,9 +79,10 @@ def test_the_page_shows_every_part_and_keeps_markup_as_text(browser):
     with serving(view) as url, opened(browser, url) as page:
         expect(page.locator("#state")).to_have_text("live")
         expect(page.locator(".trend output")).to_have_text(
-            ["12,345edges", "0to read", "12 ms", "75%", "2%", "3largest"]
+            ["40%in the top 100", "12,345edges", "0to read", "12 ms", "75%", "2%", "3largest"]
         )
-        expect(page.locator(".trend circle")).to_have_count(6)
+        expect(page.locator(".trend circle")).to_have_count(7)
+        expect(page.locator(".trend").first).to_contain_text("10% by popularity")
         expect(page.locator("#node h2")).to_have_text(MARKUP)
         expect(page.locator("#node .group .chips")).to_have_text(["n3n6", ".."])
         expect(page.locator("#ambiguous .id")).to_have_text([MARKUP, "n3", "n6", "..", "..", MARKUP, "n2"])
@@ -145,7 +148,7 @@ def test_the_demo_fills_the_page(browser):
                 expect(page.locator("#ambiguous .group")).to_have_count(20, timeout=200_000)
                 expect(page.locator("#legend .id").first).to_contain_text("user-")
                 expect(page.locator("[data-part=recommended] .id")).to_have_count(6)
-                expect(page.locator(".trend circle")).to_have_count(6)
+                expect(page.locator(".trend circle")).to_have_count(7)
         finally:
             demo.terminate()
 

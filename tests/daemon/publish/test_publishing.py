@@ -76,7 +76,7 @@ def test_endpoints_go_out_at_once_as_provisional_and_a_new_node_even_as_zeros(ri
     sent = {line["key"]: line["value"] for line in rig.publish()}
     assert sent.keys() == {"n5", "fresh", "island", "shore"}
     assert all(record["provisional"] and record["version"] == 1 for record in sent.values())
-    assert any(sent["fresh"]["target"]) and not any(sent["fresh"]["source"]) and not any(sent["island"]["source"])
+    assert any(sent["fresh"]["target"]) and not any(sent["island"]["source"])
 
 
 def test_fresh_vectors_go_ahead_of_the_backlog_and_the_refresh_record_after_it(tmp_path, small_writes):
@@ -212,7 +212,10 @@ def test_what_is_switched_off_leaves_its_topics(rig):
     assert rig.engine.reader().rade(0) is None
 
 
-def test_an_absurd_weight_fails_the_refresh_and_spares_the_other_vectors(rig):
+def test_an_absurd_weight_fails_the_refresh_and_spares_the_other_vectors(tmp_path):
+    rig = Rig(tmp_path, proximity="katz")
+    rig.apply(PAIRS[:800])
+    rig.settle()
     before = rig.topic()
     rig.apply([("n1", "n2")], weight=1e14)
     with pytest.raises(HopedError, match=r"'n1' -> 'n2' weighs 1e\+14"):
@@ -220,7 +223,7 @@ def test_an_absurd_weight_fails_the_refresh_and_spares_the_other_vectors(rig):
     assert {line["key"] for line in rig.publish()} == {"n1", "n2"}
     rig.apply([("n1", "n2")], weight=1)
     rig.settle()
-    assert_factorises(rig.own(), dict.fromkeys([*PAIRS[:800], ("n1", "n2")], 1))
+    assert_factorises(rig.own(), dict.fromkeys([*PAIRS[:800], ("n1", "n2")], 1), proximity="katz")
     assert rig.topic().keys() == before.keys()
 
 
@@ -247,12 +250,14 @@ def test_an_erase_goes_out_though_every_refresh_since_the_restart_fails(rig):
 
 
 def test_decay_is_not_taken_for_an_absurd_weight(tmp_path):
-    rig = Rig(tmp_path, half_life="1h")
+    rig = Rig(tmp_path, half_life="1h", proximity="katz")
     rig.apply(PAIRS[:800], time=0)
     rig.settle()
     rig.apply(PAIRS[800:803], time=86400)
     rig.settle()
-    assert_factorises(rig.own(), dict.fromkeys(PAIRS[:800], 2**-24) | dict.fromkeys(PAIRS[800:803], 1))
+    assert_factorises(
+        rig.own(), dict.fromkeys(PAIRS[:800], 2**-24) | dict.fromkeys(PAIRS[800:803], 1), proximity="katz"
+    )
 
 
 def test_a_negative_weight_is_named_in_the_log(tmp_path, caplog):

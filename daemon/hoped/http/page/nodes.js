@@ -7,6 +7,7 @@ import { showFocus } from "./map.js";
 
 const GROUP_TONES = ["green", "orange"];
 const GROUP_SHOWN = 100;
+const RANKED_BY = { vectors: "likely new targets", "vectors-and-trend": "likely new targets, with the trend", popularity: "popular targets", trend: "trending targets" };
 
 export const selected = () => new URLSearchParams(location.hash.slice(1)).get("node");
 
@@ -65,7 +66,7 @@ export async function showSelected() {
     html("h2", { class: "id", title: id }, id),
     vector("source", node.source, "blue"),
     vector("target", node.target, "violet"),
-    section("recommended", "Recommended", "likely new targets", list(recommended, recommended.results[0]?.score, "blue")),
+    section("recommended", "Recommended", RANKED_BY[recommended.ranked_by], list(recommended, recommended.results[0]?.score, "blue")),
     section("similar", "Similar", "by cosine", list(similar, 1, "blue")),
     shares.length && section("described", "Described by", "its representatives", shares),
     node.ambiguity !== null && section("split", "Ambiguity", `${decimal(node.ambiguity)}${node.split ? ", with these two groups" : ""}`, groups(node.split, GROUP_SHOWN)),

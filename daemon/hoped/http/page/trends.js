@@ -6,6 +6,7 @@ const KEPT_SECONDS = 3600;
 const EARLIER_SPECTRA = 8;
 
 const charts = {
+  quality: new Chart("Next-edge hits", "How often a new edge's target was among its source's top 100 just before it came: by the vectors (blue), and by popularity (orange).", percent),
   growth: new Chart("Growth", "Edges (blue) and nodes (green) in the graph.", compact),
   lag: new Chart("Lag", "Input records not yet read (blue), and output records not yet sent (orange).", compact),
   latency: new Chart("Latency", "From an edge's arrival until its endpoints' new vectors are published.", duration),
@@ -42,6 +43,15 @@ export function showTrends(recent) {
   });
   const known = (value, format) => (value === null || value === undefined ? null : format(value));
 
+  const hits = samples.filter((sample) => sample.next_edges).map(({ time, next_edges }) => ({ time, ...next_edges }));
+  charts.quality.show({
+    figure: known(status.next_edges?.vectors, percent),
+    unit: "in the top 100",
+    note: status.next_edges ? `${percent(status.next_edges.popularity)} by popularity` : "no edge ranked here yet",
+    noteStyle: status.next_edges ? "orange" : "",
+    lines: [line(hits, "vectors", "blue"), line(hits, "popularity", "orange")],
+    axis: overTime(hits),
+  });
   charts.growth.show({
     figure: status.edges < 1e6 ? whole(status.edges) : compact(status.edges),
     unit: "edges",

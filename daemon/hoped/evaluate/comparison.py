@@ -1,0 +1,79 @@
+"""Other proximities, dimensions and trends on one split, and the settings that come out best."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hoped.engine.refresh import refuse_zero
+from hoped.evaluate.advice import best_or, clearly_better, least_dim
+from hoped.evaluate.ranking import Scorer, average_precisions, baselines, inner_products, mean, recommended_hits
+from hoped.evaluate.report import Advice, Alternative, TrendRanking
+from hoped.evaluate.splits import Split, TimeSplit
+from hoped.evaluate.trends import as_duration, half_lives_to_try, next_edge_ranks
+from hoped.progress import Update
+from hoped.settings import Settings
+from hoped_solver import Embedding, InputError, Proximity
+from hoped_solver.arrays import Floats, Rows
+from hoped_solver.proximity import CATALOG, proximity_named
+
+
+class Comparison(NamedTuple):
+    map_by_dim: list[float]  # of the settings' own proximity
+    proximities: list[Alternative]
+    trends: list[TrendRanking]
+    advice: Advice
+
+
+def compare(
+    settings: Settings,
+    task: tuple[Split, Rows],
+    widest: Embedding,
+    dims: list[int],
+    embed: Callable[[Proximity, int], Embedding],
+    update: Update,
+) -> Comparison:
+    """`widest` is the seen graph's embedding under `settings` at the last of `dims`, and `embed` gives it others."""
+    split, sources = task
+
+    def precisions(scorer: Scorer) -> Floats:
+        return average_precisions(recommended_hits(scorer, sources, split.hidden, split.seen, 10), 10)
+
+    def by_dim(embedding: Embedding) -> dict[int, Floats]:
+        return {dim: precisions(inner_products(*embedding.leading(dim))) for dim in dims}
+
+    own = figures = by_dim(widest)
+    found, problems = {settings.proximity: own[settings.dim]}, {}
+    for place, name in enumerate(name for name in CATALOG if name != settings.proximity):
+        update(f"Trying {name}", 0.6 + 0.3 * place / len(CATALOG))
+        try:
+            refuse_zero(other := embed(proximity_named(name), settings.dim), name)
+            found[name] = precisions(inner_products(other.source, other.target))
+        except InputError as error:
+            problems[name] = str(error)
+    proximities = [
+        Alternative(name, mean(found[name]) if name in found else None, problems.get(name)) for name in CATALOG
+    ]
+
+    update("Choosing the settings", 0.9)
+    if (name := best_or(settings.proximity, found)) != settings.proximity:
+        widest = embed(proximity_named(name), dims[-1])
+        figures = by_dim(widest)
+    dim = least_dim(settings.dim, figures)
+    trends, trend = _trends(inner_products(*widest.leading(dim)), split, settings)
+    options = f"--proximity {name}"
+    if name == settings.proximity and (parameter := CATALOG[name].parameter) and getattr(settings, parameter):
+        options += f" --{parameter} {getattr(settings, parameter)}"
+    options += f" --dim {dim}" + (f" --trend {as_duration(trend)}" if trend else "")
+    behind = [
+        rival for rival, scorer in baselines(split.seen).items() if clearly_better(precisions(scorer), figures[dim])
+    ]
+    return Comparison([mean(own[dim]) for dim in dims], proximities, trends, Advice(name, dim, trend, options, behind))
+
+
+def _trends(scorer: Scorer, split: Split, settings: Settings) -> tuple[list[TrendRanking], float | None]:
+    if not isinstance(split, TimeSplit):
+        return [], settings.trend or None
+    half_lives = half_lives_to_try(split, settings.trend)
+    ranks = next_edge_ranks(scorer, split, half_lives, settings.undirected)
+    rows = map(TrendRanking, half_lives, map(mean, ranks.with_trend), map(mean, ranks.recent_popularity))
+    figures: dict[float | None, Floats] = {None: ranks.plain, **dict(zip(half_lives, ranks.with_trend, strict=True))}
+    return [TrendRanking(None, mean(ranks.plain), None), *rows], best_or(settings.trend or None, figures)

@@ -1,0 +1,155 @@
+"""Trend and the popular fall-back: against counts made here, and alike on the daemon and on a copy of its output."""
+
+import numpy as np
+import pytest
+
+from hoped.model.events import DELETE, ERASE
+from hoped.query import queries
+from hoped.subscriber.mirror import Mirror
+from hoped.vectors import store
+from hoped.vectors.table import VectorTable
+from tests.support.rig import Rig, people
+
+PAIRS, DAY = people(200, 2400), 86400
+TIMES = 1.6e9 + 600 * np.arange(len(PAIRS))
+
+
+def running(folder, **settings):
+    """The last edges are folded in, and so is one from a node whose source stays zero."""
+    rig = Rig(folder, rade=False, ambiguity=False, **settings)
+    rig.apply(PAIRS[:2300], time=TIMES[:2300])
+    rig.settle()
+    for start in range(2300, len(PAIRS), 20):
+        rig.apply(PAIRS[start : start + 20], time=TIMES[start : start + 20])
+        rig.publish()
+    rig.apply([("stranger", "nobody")], time=TIMES[0])
+    rig.publish()
+    return rig
+
+
+def mirrored(rig, trend=None):
+    mirror = Mirror(trend)
+    for start in range(0, len(rig.sink.messages), 50):
+        mirror.apply([message for message in rig.sink.messages[start : start + 50] if message.topic != "rejected"])
+    return mirror
+
+
+def recent_edges(half_life):
+    counts = {"nobody": 2 ** ((TIMES[0] - TIMES[-1]) / half_life)}
+    for (_, target), time in zip(PAIRS, TIMES, strict=True):
+        counts[target] = counts.get(target, 0) + 2 ** ((time - TIMES[-1]) / half_life)
+    return counts
+
+
+def ranked(view, node, k=10, exclude=()):
+    answer = queries.recommend(view, node, k, exclude)
+    return answer.ranked_by, [match.id for match in answer.results], [match.score for match in answer.results]
+
+
+def known(node):
+    return {target for source, target in PAIRS if source == node} | {node, "nobody"}
+
+
+def test_a_trend_multiplies_each_score_by_its_targets_recent_edges(tmp_path):
+    rig, recent = running(tmp_path, trend="1d"), recent_edges(DAY)
+    vectors = rig.own()
+    for node in ("n3", "n50", "n199"):
+        scores = {
+            other: vectors[node]["source"] @ vectors[other]["target"] * (1 + 10 * recent.get(other, 0))
+            for other in vectors.keys() - known(node)
+        }
+        best = sorted(scores, key=scores.get, reverse=True)[:10]
+        assert ranked(rig.engine.reader(), node) == (
+            "vectors-and-trend",
+            best,
+            pytest.approx([scores[n] for n in best], rel=1e-4),
+        )
+
+
+@pytest.mark.parametrize("trend", [None, DAY])
+def test_a_zero_source_gets_the_popular_or_trending_targets(tmp_path, trend):
+    rig = running(tmp_path, trend=trend)
+    counts = recent_edges(trend or np.inf)
+    best = sorted(counts.keys() - {"n0", "nobody"}, key=lambda node: (-counts[node], node))[:150]
+    expected = "trend" if trend else "popularity", best, pytest.approx([counts[node] for node in best], abs=1e-9)
+    assert ranked(rig.engine.reader(), "stranger", 150, ["n0"]) == expected
+    assert ranked(mirrored(rig), "stranger", 150, ["n0", "nobody"]) == expected
+    assert "source vector is zero" in queries.recommend(rig.engine.reader(), "stranger", 1).message
+
+
+def test_a_copy_ranks_like_the_daemon_after_a_burst_deletes_and_a_restart(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "MERGE_AFTER", 64)
+    rig = running(tmp_path, trend="1d")
+    monkeypatch.setattr("hoped.engine.engine.BURST", 5)
+    rig.apply([(f"n{i}", "n0") for i in range(100, 120)], time=TIMES[-1])
+    rig.apply(PAIRS[:3], DELETE)
+    rig.apply([("n7", "n7")], ERASE)
+    rig.settle()
+    rig.save()
+    before = ranked(rig.engine.reader(), "stranger", 300)
+    rig.restart()
+    assert not rig.settle()
+    own, copy = rig.engine.reader(), mirrored(rig)
+    assert before == ranked(own, "stranger", 300) == ranked(copy, "stranger", 300, ["nobody"])
+    for node in ("n3", "n50", "n199"):
+        _, ids, scores = ranked(own, node)
+        _, copied_ids, copied = ranked(copy, node, exclude=own.ids(own.out_neighbours(own.row(node))))
+        assert len(set(ids) & set(copied_ids)) >= 9
+        assert copied == pytest.approx(scores, rel=0.1)
+
+
+def test_a_trend_sends_no_further_records(tmp_path):
+    plain, trending = running(tmp_path / "plain"), running(tmp_path / "trend", trend="1d")
+    for rig in (plain, trending):
+        rig.apply(PAIRS[:50], time=TIMES[-1] + 30 * DAY)  # repeats, a month later
+        rig.settle()
+    assert [message[:2] for message in plain.sink.messages] == [message[:2] for message in trending.sink.messages]
+
+
+def test_a_reader_may_leave_the_trend_out_or_insist_on_one(tmp_path):
+    rig = running(tmp_path / "trend", trend="1d")
+    assert ranked(mirrored(rig, 0), "n3") == ranked(mirrored(plain := running(tmp_path / "plain")), "n3")
+    assert mirrored(rig, DAY).trend_problem is mirrored(rig).trend_problem is None
+    assert "publishes a trend of 86400s" in mirrored(rig, 7 * DAY).trend_problem
+    assert "publishes no trend" in mirrored(plain, DAY).trend_problem
+
+
+def test_a_restart_can_change_the_trend_or_end_it(tmp_path):
+    rig = running(tmp_path, trend="1d")
+    for trend in (7 * DAY, None):
+        rig.save()
+        rig.restart(trend=trend)
+        rig.settle()
+        assert {record["trend"]["half_life"] for record in rig.topic().values() if record["trend"]} == {trend} - {None}
+        assert (rig.engine.state.epoch, mirrored(rig).last_refresh.trend) == (1, trend)
+
+
+def test_a_wild_time_counts_as_its_records_and_an_erased_node_starts_anew(tmp_path):
+    rig = running(tmp_path, trend="1d")
+    rig.apply([("n5", "n5")], ERASE)
+    rig.apply([("n1", "n5")], time=4e9, record_time=TIMES[-1] + 1)
+    rig.publish()
+    assert rig.topic()["n5"]["trend"] == {"count": 1, "time": TIMES[-1] + 1, "half_life": DAY}
+    assert rig.topic()["n5"]["in_degree"] == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_early_end_of_a_scan_misses_no_trending_target(seed):
+    rng, rows = np.random.default_rng(seed), 60_000
+
+    def drawn(count, since):
+        vectors = (rng.normal(size=(count, 4)) * rng.lognormal(sigma=seed / 2, size=(count, 1))).astype(np.float32)
+        trend = rng.lognormal(size=count), since + rng.uniform(0, 50, count), np.full(count, 2)
+        return vectors, np.column_stack((rng.integers(1, 30, count), *trend))
+
+    target, popularity = drawn(rows, 0)
+    table = VectorTable(target.copy(), target.copy(), popularity.copy())
+    table.prepare()
+    table.most_popular(5, np.zeros(0, int), 0)
+    newer = np.union1d(rng.choice(rows, 5000), np.argsort(popularity[:, 2])[-100:])
+    target[newer], popularity[newer] = drawn(len(newer), 3)
+    table.write(newer, target[newer], target[newer], popularity[newer])
+    recent = popularity[:, 1] * np.exp2((popularity[:, 2] - popularity[:, 2].max()) / 2)
+    query = rng.normal(size=4).astype(np.float32)
+    assert table.top_targets(query, 50).rows.tolist() == np.argsort(-(target @ query) * (1 + 10 * recent))[:50].tolist()
+    assert table.most_popular(50, np.zeros(0, int), 0).rows.tolist() == np.argsort(-recent)[:50].tolist()
