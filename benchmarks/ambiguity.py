@@ -10,7 +10,7 @@ from sklearn.metrics import ndcg_score, roc_auc_score
 from benchmarks.growing import edge_stream, snapshots
 from benchmarks.measuring import print_row, timed
 from hoped.synthetic import social_graph
-from hoped_solver import hope
+from hoped_solver import BalancedKatz, hope
 from hoped_solver.ambiguity import ambiguity
 from tests.support import graphs
 from tests.support.merging import merge, simple_edges
@@ -41,7 +41,7 @@ def quality(names):
 
 
 def by_hoped(adjacency):
-    result = ambiguity(adjacency, hope(adjacency, dim=DIM))
+    result = ambiguity(adjacency, hope(adjacency, dim=DIM, proximity=BalancedKatz()))
     return result.scores, result.split
 
 
@@ -103,7 +103,7 @@ def updates(names):
     for name in names or ["cora", "mathoverflow", "slashdot", "synthetic-100000"]:
         matrices, embeddings = snapshots(edge_stream(name), 0.001, 10), [None]
         for matrix in matrices:
-            embeddings.append(hope(matrix, dim=DIM, previous=embeddings[-1]))
+            embeddings.append(hope(matrix, dim=DIM, proximity=BalancedKatz(), previous=embeddings[-1]))
         states = list(zip(matrices, embeddings[1:], strict=True))
         # No result outlives its timing, so no timing finds the undirected graph ready made.
         full = np.median([timed(ambiguity, *state)[0] for state in states[-5:]])

@@ -17,7 +17,7 @@ SEEDS = 3
 
 def twitter():
     path = data_file(graphs.FILES["twitter"])
-    reports = [evaluate(path, Settings(), seed=seed) for seed in range(SEEDS)]
+    reports = [evaluate(path, Settings(proximity="katz"), seed=seed) for seed in range(SEEDS)]
     assert all(report.converged for report in reports)
     print(f"Twitter, beta {reports[0].beta:.4f}: mean and range of MAP@10, 50 and 100 over {SEEDS} splits")
     for method in reports[0].recommendation.map:

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 
 from benchmarks.measuring import print_row
-from hoped_solver import approximation_error, hope
+from hoped_solver import BalancedKatz, approximation_error, hope
 from tests.support import graphs, topics
 from tests.support.broker import Broker
 from tests.support.daemon import Daemon
@@ -76,7 +76,7 @@ def soak(folder, broker, minutes):
         status = daemon.settle(stream.events)
         failures = daemon.metric("hoped_refresh_failures_total")
     matrix = graphs.adjacency(graphs.numbered(edges)[0])
-    cold = hope(matrix)
+    cold = hope(matrix, proximity=BalancedKatz())
     gap = np.abs(status["singular_values"] / cold.singular_values - 1).max()
     print(f"{stream.events:,} events, {failures:.0f} failed refreshes")
     print(f"{status['edges']:,} edges, and {matrix.nnz:,} in the model")

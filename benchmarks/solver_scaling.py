@@ -1,11 +1,12 @@
 """How the solver's time and memory grow with the graph, and its kernels' rates beside the memory's bandwidth.
 
-python -m benchmarks.solver_scaling [NODES ...]
+python -m benchmarks.solver_scaling [NODES ...] [--proximity NAME]
 """
 
 import argparse
 import multiprocessing
 import time
+from functools import partial
 
 import numpy as np
 
@@ -13,16 +14,18 @@ from benchmarks.growing import edge_stream
 from benchmarks.measuring import median_time, peak_memory, timed
 from hoped_solver import approximation_error, hope
 from hoped_solver.kernels.threads import in_parallel, thread_count
+from hoped_solver.proximity import proximity_named
 from hoped_solver.spaces.local import LocalSpace
 from tests.support import graphs
 
 
-def solve(earlier, graph):
+def solve(earlier, graph, name):
     """Runs in a process of its own, whose peak includes Python, both graphs and the previous embedding."""
-    hope(earlier[:1000, :1000])
-    cold_seconds, cold = timed(hope, earlier)
+    embed = partial(hope, proximity=proximity_named(name))
+    embed(earlier[:1000, :1000])
+    cold_seconds, cold = timed(embed, earlier)
     cold_peak, reports = peak_memory(), [time.perf_counter()]
-    seconds, warm = timed(hope, graph, previous=cold, progress=lambda *_: reports.append(time.perf_counter()))
+    seconds, warm = timed(embed, graph, previous=cold, progress=lambda *_: reports.append(time.perf_counter()))
     silence = np.diff([*reports, time.perf_counter()]).max()
     error_seconds, _ = timed(approximation_error, graph, warm)
     print(
@@ -53,10 +56,12 @@ def kernel_rates(graph):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("nodes", nargs="*", type=int, default=[100_000, 300_000, 1_000_000])
-    for nodes in parser.parse_args().nodes:
+    parser.add_argument("--proximity", default="katz")
+    options = parser.parse_args()
+    for nodes in options.nodes:
         pairs = edge_stream(f"synthetic-{nodes}")
         earlier, graph = graphs.adjacency(pairs[: len(pairs) * 999 // 1000]), graphs.adjacency(pairs)
-        process = multiprocessing.get_context("spawn").Process(target=solve, args=(earlier, graph))
+        process = multiprocessing.get_context("spawn").Process(target=solve, args=(earlier, graph, options.proximity))
         process.start()
         process.join()
         kernel_rates(graph)

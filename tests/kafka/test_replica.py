@@ -24,7 +24,7 @@ GRAPH = social_graph(200, 1500)
 IDS = ["a/é", *GRAPH.ids()[1:]]
 ERASED = IDS[3]
 FIELDS = {
-    "embeddings": {"id", "source", "target", "version", "epoch", "provisional"},
+    "embeddings": {"id", "source", "target", "version", "epoch", "provisional", "in_degree", "trend"},
     "rade": {"id", "vector", "version", "table"},
     "ambiguity": {"id", "score", "version"},
     "representatives": {"table", "representatives", "version"},
@@ -32,9 +32,9 @@ FIELDS = {
 
 
 @contextmanager
-def replica(url, folder):
+def replica(url, folder, *options):
     with (folder / "replica.log").open("w") as log:
-        process = subprocess.Popen([HOPED, "serve", url, "--listen", "127.0.0.1:0"], stdout=log, stderr=log)
+        process = subprocess.Popen([HOPED, "serve", url, "--listen", "127.0.0.1:0", *options], stdout=log, stderr=log)
     try:
         address = wait_for(lambda: re.search(r"http://[\d.]+:\d+", (folder / "replica.log").read_text()), "HTTP")[0]
         with httpx.Client(base_url=address, timeout=30) as client:
@@ -139,6 +139,31 @@ def test_a_replica_answers_as_the_daemon_does(broker, published, tmp_path):
         assert len(client.get("/v1/page/map").json()["nodes"]) > 150
         metrics = {family.name: family for family in text_string_to_metric_families(client.get("/metrics").text)}
         assert metrics["hoped_replica_nodes"].samples[0].value == status["nodes"]
+
+
+def test_the_daemon_a_replica_and_a_subscriber_rank_alike_under_a_trend(broker, tmp_path):
+    prefix, edges = unique_name(), broker.create_topic()
+    events = [{"source": IDS[a], "target": IDS[b], "time": 1.6e9 + 600 * at} for at, (a, b) in enumerate(GRAPH.pairs)]
+    producer = KafkaProducer(bootstrap_servers=broker.address)
+    producer.send(edges, json.dumps(events).encode()).get(60)
+    producer.close()
+    options = ["--input", broker.url(edges), "--output", url := broker.url(prefix), "--dim", 8, "--trend", "1d"]
+    with Daemon(tmp_path, *options) as daemon, replica(url, tmp_path, "--trend", "1d") as client:
+        daemon.settle(len(events))
+        wait_for(lambda: client.get("/v1/status").json()["edges"])
+        with Subscriber(url, trend="1d") as graph, Subscriber(url, trend="off") as plain:
+            graph.wait_until_caught_up(60)
+            plain.wait_until_caught_up(60)
+            wait_for(lambda: client.get("/v1/status").json()["nodes"] == len(graph))
+            for row in range(1, 20):
+                route, known = f"/v1/nodes/{IDS[row]}/recommend", [IDS[b] for a, b in GRAPH.pairs if a == row]
+                own, copied = daemon.get(route).json(), client.post(route, json={"exclude": known}).json()
+                found = graph.recommend(IDS[row], exclude=known)
+                assert own["ranked_by"] == copied["ranked_by"] == found.ranked_by == "vectors-and-trend"
+                for answer in (own, copied):
+                    scores = {match["id"]: match["score"] for match in answer["results"]}
+                    assert scores == pytest.approx(dict(found), rel=1e-4)
+                assert list(dict(plain.recommend(IDS[row], exclude=known))) != list(dict(found))
 
 
 def test_a_replica_is_ready_only_while_it_holds_a_whole_epoch(broker, tmp_path):

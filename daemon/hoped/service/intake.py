@@ -32,7 +32,7 @@ class Intake:
     def __init__(self, engine: Engine, source: Source, outbox: Outbox, metrics: Metrics, worker: Worker) -> None:
         self._metrics = metrics
         self._engine, self._source, self._outbox, self._worker = engine, source, outbox, worker
-        self.memory = MemoryGuard(engine.settings)
+        self.memory = MemoryGuard(lambda: engine.settings)
         self.quality = QualityMeter(engine, metrics)
         self.lag = 0
         self.objection: str | None = None  # why input is paused

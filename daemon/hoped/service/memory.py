@@ -2,6 +2,7 @@
 
 import ctypes
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
@@ -20,7 +21,8 @@ def peak_bytes(nodes: int, edges: int, settings: Settings) -> float:
     per_column = 27 if settings.cluster else 38  # the workers hold the search space
     per_node = per_column * (settings.dim + 16) + (10.5 * settings.rade_dim if settings.rade else 0)
     kept_by_the_allocator = min(200 * _MB, 2000 * nodes)
-    return 400 * _MB + kept_by_the_allocator + nodes * per_node + edges * 105
+    per_edge = 195 if settings.proximity == "balanced-katz" else 105  # it builds a second matrix, with replies
+    return 400 * _MB + kept_by_the_allocator + nodes * per_node + edges * per_edge
 
 
 def return_freed_memory() -> None:
@@ -30,11 +32,13 @@ def return_freed_memory() -> None:
 
 
 class MemoryGuard:
-    def __init__(self, settings: Settings) -> None:
+    """It asks for the settings each time, since a start may take over the output's model."""
+
+    def __init__(self, settings: Callable[[], Settings]) -> None:
         self._settings = settings
         self._process = psutil.Process()
         self._measured_at, self._resident = 0.0, 0
-        self.limit = int(settings.memory_limit or _granted())
+        self.limit = int(settings().memory_limit or _granted())
 
     @property
     def resident(self) -> int:
@@ -43,7 +47,7 @@ class MemoryGuard:
         return self._resident
 
     def needed(self, graph: GraphSize) -> float:
-        return max(self.resident, peak_bytes(graph.rows, graph.edges, self._settings))
+        return max(self.resident, peak_bytes(graph.rows, graph.edges, self._settings()))
 
     def objection(self, graph: GraphSize) -> str | None:
         """Why no more input should be taken now."""

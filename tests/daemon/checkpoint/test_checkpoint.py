@@ -123,6 +123,7 @@ def test_format_1_opens_whole_and_goes_on(tmp_path):
     engine.refresh()
     record = engine.state.last_refresh
     assert record.version == 2 and record.warm and record.drift < 0.01
+    assert (record.proximity, record.epoch) == ("katz", 1)
     assert record.singular_values == pytest.approx(embedding.singular_values, rel=1e-3)
 
 
@@ -142,6 +143,7 @@ def test_a_stored_format_keeps_its_ledgers_its_unsent_records_and_its_terms(tmp_
     }
     assert sum(line["topic"] == "embeddings" for line in lines) < 21
     assert [line["value"]["version"] for line in lines if line["topic"] == "refreshes"] == [2]
+    assert (rig.engine.state.last_refresh.proximity, rig.engine.state.epoch) == ("katz", 1)
     rig.apply([("p1", "p0"), ("p2", "p0"), ("p3", "p0")], time=101.5)
     rig.engine.expire()
     rig.save()

@@ -45,6 +45,21 @@ def test_embed_writes_the_factorisation(edges):
     assert max(node["ambiguity"] for node in nodes.values()) > 0
 
 
+def test_embed_gives_a_shuffled_file_the_same_vectors(edges):
+    first = embedded(edges, "--dim", 8)[0]
+    header, *rows = edges.read_text().splitlines(keepends=True)
+    edges.write_text(header + "".join(np.random.default_rng(0).permutation(rows)))
+    for node, row in embedded(edges, "--dim", 8)[0].items():
+        assert (row["source"], row["target"]) == (first[node]["source"], first[node]["target"])
+
+
+def test_embed_refuses_a_proximity_that_is_zero(tmp_path):
+    (path := tmp_path / "likes.csv").write_text("source,target\n" + "".join(f"u{a},i{b}\n" for a, b in PAIRS))
+    ended = hoped("embed", path, "--out", tmp_path / "out", "--proximity", "adamic-adar")
+    assert ended.returncode == 1 and "adamic-adar is zero for this graph" in ended.stderr
+    assert not (tmp_path / "out" / "nodes.parquet").exists()
+
+
 @pytest.mark.parametrize("proximity", ["rooted-pagerank", "common-neighbors", "adamic-adar"])
 def test_embed_takes_each_proximity(edges, proximity):
     nodes, summary = embedded(
