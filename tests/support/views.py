@@ -33,7 +33,6 @@ class ArrayView:
 
     version = property(lambda self: self.state.version)
     epoch = property(lambda self: self.state.epoch)
-    singular_values = property(lambda self: self.state.singular_values)
 
     def current(self):
         return self

@@ -51,7 +51,7 @@ class SyntheticSource:
         if self._sent < due == EDGES:
             log.info("the stream has ended; the page stays up until Ctrl-C")
         pairs, self._sent = self._pairs[self._sent : due], due
-        events = EventBatch.of(self._ids.take(pairs[:, 0]), self._ids.take(pairs[:, 1]))
+        events = EventBatch.of(self._ids.take(pairs[:, 0]), self._ids.take(pairs[:, 1]), record_time=time.time())
         return Delivery(events, {"offsets": {"0": due}})
 
     def close(self) -> None:

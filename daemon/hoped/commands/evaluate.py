@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from hoped.evaluate.evaluation import evaluate
-from hoped.evaluate.report import ByMethod, Report
+from hoped.evaluate.report import RECENT_POPULARITY, ByMethod, Report
 from hoped.evaluate.trends import as_duration
 from hoped.ingest import dates
 from hoped.progress import activity
@@ -85,9 +85,12 @@ def _print_comparison(report: Report, console: Console) -> None:
             rival = "" if row.recent_popularity is None else f"{row.recent_popularity:.4f}"
             table.add_row(as_duration(row.half_life) if row.half_life else "none", f"{row.vectors:.4f}", rival)
         console.print(table)
-    if advice.behind:
-        rivals = ", ".join(_LABELS[name] for name in advice.behind)
+    if rivals := ", ".join(label for name, label in _LABELS.items() if name in advice.behind):
         console.print(f"\nBy MAP@10, and without a trend, these baselines beat even the best settings: {rivals}.")
+    if RECENT_POPULARITY in advice.behind:
+        console.print("\nOn the next new edge, recent popularity beats even the best settings.")
+    if advice.trend:
+        console.print("\n--trend is for `hoped run`. It changes no vector, so leave it out of `hoped embed`.")
     console.print(f"\nSettings to use: {advice.options}", style="bold", soft_wrap=True)
 
 

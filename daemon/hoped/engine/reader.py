@@ -38,10 +38,6 @@ class Reader:
     def epoch(self) -> int:
         return self._state.epoch
 
-    @property
-    def singular_values(self) -> Sequence[float]:
-        return self._state.last_refresh.singular_values if self._state.last_refresh else ()
-
     def vectors(self) -> VectorTable:
         return self._table
 

@@ -51,8 +51,12 @@ class SavedEngine:
             embedding = Embedding.from_arrays(self.embedding, self.own_settings(settings).chosen_proximity())
         if not settings.rade:
             state = replace(state, representatives=())
-        new_trend = state.last_refresh and state.last_refresh.trend != (settings.trend or None)
-        if state.events and (new_trend or changed & {"dim", "proximity", "beta", "alpha", "tol"}):
+        if settings.trend and state.events and "trend" not in self.graph:
+            log.warning("the state has no counts for --trend, so it counts the edges that come from now on")
+        last = state.last_refresh
+        # Format 1 has no count of zero vectors, and has noise in their place.
+        outdated = last and (last.trend != (settings.trend or None) or last.zero_vectors is None)
+        if state.events and (outdated or changed & {"dim", "proximity", "beta", "alpha", "tol"}):
             state = replace(state, revision=state.revision + 1)
         return graph_from_arrays(self.graph, self.rules, settings.trend), state, embedding
 

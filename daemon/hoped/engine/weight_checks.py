@@ -21,7 +21,8 @@ def check_weights(
 ) -> float:
     """Keep a few absurd weights from turning all other vectors into zeros.
 
-    Returns the largest such weight, or 0. One far above `accepted` is refused; with None, any is only a warning.
+    Returns the largest such weight, or 0. One far above `accepted` is refused; with None, or where it
+    harms only its own ends, it is a warning.
     """
     if (extremes := snapshot.extremes) is None:
         return 0.0
@@ -30,15 +31,16 @@ def check_weights(
         log.error("the edge %r -> %r has a negative weight", *name(extremes.negative_pair))
     sizes = extremes.largest
     gaps = np.flatnonzero((sizes[:-1] > 0) & (sizes[1:] / settings.weight_gap > sizes[:-1]))
-    if proximity.takes_outlying_weights or not len(gaps) or snapshot.adjacency.nnz < _SMALLEST_GRAPH:
+    if not len(gaps) or snapshot.adjacency.nnz < _SMALLEST_GRAPH:
         return 0.0
     if sizes[-1] > _GROWTH_ALLOWED * (accepted or 0):
         source, target = name(extremes.heaviest_pair)
+        harmed = "its two ends' other edges" if proximity.takes_outlying_weights else "the other nodes' vectors"
         problem = (
             f"the edge {source!r} -> {target!r} weighs {sizes[-1]:g} and ordinary edges at most {sizes[gaps[-1]]:g}, "
-            "which leaves almost nothing of the other nodes' vectors"
+            f"which leaves little of {harmed}"
         )
-        if accepted is not None:
+        if accepted is not None and not proximity.takes_outlying_weights:
             raise HopedError(
                 f"{problem}. Send its right weight or delete it, use the proximity balanced-katz, or raise weight_gap"
             )

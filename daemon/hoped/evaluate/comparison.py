@@ -6,7 +6,7 @@ from typing import NamedTuple
 from hoped.engine.refresh import refuse_zero
 from hoped.evaluate.advice import best_or, clearly_better, least_dim
 from hoped.evaluate.ranking import Scorer, average_precisions, baselines, inner_products, mean, recommended_hits
-from hoped.evaluate.report import Advice, Alternative, TrendRanking
+from hoped.evaluate.report import RECENT_POPULARITY, Advice, Alternative, TrendRanking
 from hoped.evaluate.splits import Split, TimeSplit
 from hoped.evaluate.trends import as_duration, half_lives_to_try, next_edge_ranks
 from hoped.progress import Update
@@ -58,7 +58,7 @@ def compare(
         widest = embed(proximity_named(name), dims[-1])
         figures = by_dim(widest)
     dim = least_dim(settings.dim, figures)
-    trends, trend = _trends(inner_products(*widest.leading(dim)), split, settings)
+    trends, trend, is_behind = _trends(inner_products(*widest.leading(dim)), split, settings)
     options = f"--proximity {name}"
     if name == settings.proximity and (parameter := CATALOG[name].parameter) and getattr(settings, parameter):
         options += f" --{parameter} {getattr(settings, parameter)}"
@@ -66,14 +66,20 @@ def compare(
     behind = [
         rival for rival, scorer in baselines(split.seen).items() if clearly_better(precisions(scorer), figures[dim])
     ]
+    if is_behind:
+        behind.append(RECENT_POPULARITY)
     return Comparison([mean(own[dim]) for dim in dims], proximities, trends, Advice(name, dim, trend, options, behind))
 
 
-def _trends(scorer: Scorer, split: Split, settings: Settings) -> tuple[list[TrendRanking], float | None]:
+def _trends(scorer: Scorer, split: Split, settings: Settings) -> tuple[list[TrendRanking], float | None, bool]:
+    """The table, the half-life to use, and whether recent popularity clearly beats it."""
     if not isinstance(split, TimeSplit):
-        return [], settings.trend or None
+        return [], settings.trend or None, False
     half_lives = half_lives_to_try(split, settings.trend)
     ranks = next_edge_ranks(scorer, split, half_lives, settings.undirected)
     rows = map(TrendRanking, half_lives, map(mean, ranks.with_trend), map(mean, ranks.recent_popularity))
     figures: dict[float | None, Floats] = {None: ranks.plain, **dict(zip(half_lives, ranks.with_trend, strict=True))}
-    return [TrendRanking(None, mean(ranks.plain), None), *rows], best_or(settings.trend or None, figures)
+    own = settings.trend or None
+    advised = best_or(own if mean(figures[own]) >= mean(ranks.plain) else None, figures)
+    is_behind = any(clearly_better(rival, figures[advised]) for rival in ranks.recent_popularity)
+    return [TrendRanking(None, mean(ranks.plain), None), *rows], advised, is_behind

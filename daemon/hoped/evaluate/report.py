@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 ByMethod = dict[str, dict[int, float]]  # a figure for each method and each k
+RECENT_POPULARITY = "recent-popularity"
 
 
 class PairRanking(Struct):

@@ -7,7 +7,7 @@ import numpy as np
 
 from hoped.graph import kernels
 from hoped.graph.buckets import random_seed, with_room
-from hoped.graph.kernels import DEGREE, EDGES, NODES, NONE, USED, Int32, Int64
+from hoped.graph.kernels import DEGREE, EDGES, IN, NODES, NONE, USED, Int32, Int64
 from hoped.graph.time_index import TimeIndex
 from hoped_solver.arrays import Flags, Floats, grown
 
@@ -36,6 +36,7 @@ class EdgeStore:
         self._links: Int32 = np.zeros((0, 4), np.int32)
         self._nodes: Int32 = np.zeros((0, 4), np.int32)
         self._counters: Int64 = np.array([0, NONE, 0, 0], np.int64)
+        self.positive_in_degrees: Int32 = np.zeros(0, np.int32)  # a bad rating makes nobody popular
         self.ends: Int32 = np.zeros((0, 2), np.int32)
         self.weight: Floats = np.zeros(0)
         self.time: Floats = np.zeros(0)
@@ -75,7 +76,7 @@ class EdgeStore:
         return buffer
 
     def reserve_rows(self, rows: int) -> None:
-        self._nodes = grown(self._nodes, rows)
+        self._nodes, self.positive_in_degrees = grown(self._nodes, rows), grown(self.positive_in_degrees, rows)
 
     def slots_of(self, row: int, side: int) -> Int32:
         """The slots of the row's out-edges or in-edges."""
@@ -93,9 +94,14 @@ class EdgeStore:
         before, after = np.zeros((size, 2)), np.zeros((size, 2))
         rule = self._summed, self._decay_rate
         kernels.change_weights(slots, adding, flipped, weights, times, *rule, self.weight, self.time, before, after)
+        self.count_signs(pairs, before[:, 0], after[:, 0])
         if self._timed:
             self._times.note(slots, np.where(adding, times, np.inf), self.used)
         return Outcome(slots, flipped, before, after)
+
+    def count_signs(self, pairs: Int32, before: Floats, after: Floats) -> None:
+        """Follow a change of these edges' weights."""
+        np.add.at(self.positive_in_degrees, pairs[:, IN], np.subtract(after > 0, before > 0, dtype=np.int32))
 
     def take_before(self, cutoff: float) -> Int32:
         """The slots of the edges whose time is before `cutoff`, which the caller must remove."""

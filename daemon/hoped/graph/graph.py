@@ -89,7 +89,7 @@ class Graph:
     def popularity(self, rows: Rows | None = None) -> Floats:
         """Of each row, or each of `rows`."""
         chosen = slice(self.rows) if rows is None else rows
-        degrees = self.store.degrees[chosen, IN]
+        degrees = self.store.positive_in_degrees[chosen]
         table = no_popularity(len(degrees))
         table[:, IN_DEGREE] = degrees
         if self.trend:
@@ -203,7 +203,7 @@ class Graph:
         if self.terms is not None:
             self.terms.change(outcome.slots, outcome.flipped, adding, weights, times)
         if self.trend:
-            new = outcome.flipped & adding & (weights > 0)
+            new = outcome.flipped & adding & (weights > 0) & ~np.isnan(times)
             self.trend.add(pairs[new, IN], times[new], record_times[new])
             self._end_trends(pairs[~adding, IN])
         after = self._decayed(outcome.after)

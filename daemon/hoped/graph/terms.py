@@ -36,6 +36,8 @@ class Terms:
     def expire(self, cutoff: float, decay_rate: float) -> Int32:
         """Drop the terms before `cutoff`, and sum their edges anew. Returns those edges' slots."""
         slots: Int32 = np.unique(self.pool["slot"][self._times.take_before(cutoff, self.pool["time"])])
-        lists = self._first, self._pool, self._counters
-        kernels.expire_terms(slots, cutoff, decay_rate, *lists, self._store.weight, self._store.time)
+        store, lists = self._store, (self._first, self._pool, self._counters)
+        before = store.weight[slots]
+        kernels.expire_terms(slots, cutoff, decay_rate, *lists, store.weight, store.time)
+        store.count_signs(store.ends[slots], before, store.weight[slots])
         return slots

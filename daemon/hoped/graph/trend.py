@@ -16,7 +16,7 @@ class Trend:
         self.counts = grown(self.counts, rows)
 
     def add(self, targets: Rows, times: Floats, record_times: Floats) -> None:
-        """An edge without a time comes now, and none later than its record: one wild time would age all the others."""
+        """No edge counts as later than its record, or than now: one wild time would age all the others."""
         times = np.fmin(times, np.fmin(record_times, time.time()))
         rows, places = np.unique(targets, return_inverse=True)
         count, since = self.counts[rows].T

@@ -1,8 +1,8 @@
-"""How many edges reach a node, and how many have come lately. A table of it has a row of four floats for each node."""
+"""How many positive edges reach a node, and how many have come lately. A table has four floats for each node."""
 
 import numpy as np
 
-from hoped_solver.arrays import Floats, divide
+from hoped_solver.arrays import Flags, Floats, divide
 
 IN_DEGREE, COUNT, TIME, HALF_LIFE = range(4)  # COUNT edges at TIME, which halve each HALF_LIFE; or three zeros
 QUIET_COUNT = 0.1
@@ -13,9 +13,9 @@ def no_popularity(rows: int) -> Floats:
     return np.zeros((rows, 4))
 
 
-def latest_time(popularity: Floats) -> float:
+def latest_time(popularity: Floats, rows: Flags | bool = True) -> float:
     """The trend's clock: the time of the latest counted edge, or -inf."""
-    return float(popularity[:, TIME].max(where=popularity[:, COUNT] > 0, initial=-np.inf))
+    return float(popularity[:, TIME].max(where=rows & (popularity[:, COUNT] > 0), initial=-np.inf))
 
 
 def recent_edges(popularity: Floats, now: float) -> Floats:

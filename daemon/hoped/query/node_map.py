@@ -9,7 +9,6 @@ from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from hoped.query.view import View
-from hoped.vectors.movement import noise_floor
 from hoped.vectors.table import VectorTable
 from hoped_solver.arrays import Rows, Vectors
 
@@ -80,7 +79,6 @@ class Mapper:
         view = self._view.current()
         table, occupied = view.vectors(), view.occupied()
         norms = np.hypot(*table.norms(len(occupied))) * occupied
-        norms[norms <= noise_floor(view.singular_values)] = 0
         rows = _sample(norms)
         held = {row: node for row, node in zip(rows.tolist(), view.ids(rows), strict=True) if node is not None}
         rows = np.array(list(held), np.int64)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from hoped.errors import HopedError
 from hoped.model.records import as_decimals
@@ -21,7 +20,6 @@ from hoped.query.answers import (
     Share,
 )
 from hoped.query.view import BATCH, Nodes
-from hoped.vectors.movement import noise_floor
 from hoped.vectors.ranking import Ranking
 from hoped.vectors.table import Side, VectorTable
 from hoped_solver.arrays import Rows
@@ -94,7 +92,7 @@ def best_targets(view: Nodes, row: int, k: int, left_out: Rows) -> tuple[Ranking
         raise ValueError(f"k must be at least 1, not {k}")
     table = view.vectors()
     source = table.read([row])[0][0]
-    if _length(source) <= noise_floor(view.singular_values):
+    if not source.any():
         return popular_targets(view, k, left_out), "trend" if table.has_trend else "popularity"
     ranking = table.top_targets(source, k, left_out)
     if len(ranking.rows) < k or ranking.scores[-1] < 0:
@@ -115,8 +113,7 @@ def similar(view: Nodes, node: str, k: int, side: Side = "both") -> Matches:
     row, table = row_of(view, node), view.vectors()
     (source,), (target,) = table.read([row])
     answer = Matches(id=node, results=[], version=view.version, epoch=view.epoch)
-    length = _length({"source": source, "target": target, "both": (source, target)}[side])
-    if length > noise_floor(view.singular_values):
+    if (side != "target" and source.any()) or (side != "source" and target.any()):
         answer.results = _matches(view, table.most_similar(source, target, k, [row], side))
     else:
         vectors = "vectors are" if side == "both" else f"{side} vector is"
@@ -172,10 +169,6 @@ def _with_zero_targets(view: Nodes, table: VectorTable, ranking: Ranking, k: int
     rows, values = np.concatenate((ranking.rows, zero)), np.concatenate((ranking.scores, np.zeros(len(zero))))
     best = np.argsort(-values, kind="stable")[:k]
     return Ranking(rows[best], values[best])
-
-
-def _length(vectors: ArrayLike) -> float:
-    return float(np.linalg.norm(np.asarray(vectors, np.float64)))
 
 
 def _matches(view: Nodes, ranking: Ranking) -> list[Match]:

@@ -22,10 +22,6 @@ class Nodes(Protocol):
     @property
     def epoch(self) -> int: ...
 
-    @property
-    def singular_values(self) -> Sequence[float]:
-        """Of the last refresh."""
-
     def vectors(self) -> VectorTable:
         """The current vectors, all of one epoch. A row that holds no node is zero."""
 

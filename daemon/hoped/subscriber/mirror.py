@@ -131,10 +131,6 @@ class Mirror:
             ]
 
     @property
-    def singular_values(self) -> Sequence[float]:
-        return self.last_refresh.singular_values if self.last_refresh else ()
-
-    @property
     def trend_problem(self) -> str | None:
         refresh = self.last_refresh
         if not (self._trend and refresh) or refresh.trend == self._trend:

@@ -1,8 +1,5 @@
 """How far vectors have moved, and when that is far enough to send them again."""
 
-import math
-from collections.abc import Iterable
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,11 +15,6 @@ def typical_norms(lengths: Floats, nodes: int) -> Floats:
     """The root mean square of an embedding's `lengths`, for the source and for the target."""
     typical: Floats = np.sqrt(np.square(lengths).sum(axis=1) / max(nodes, 1))
     return typical
-
-
-def noise_floor(singular_values: Iterable[float]) -> float:
-    """A vector this short is below the solver's accuracy, so a query takes it for zero."""
-    return 2e-5 * math.sqrt(min(filter(None, singular_values), default=0))
 
 
 def distance(current: Vectors, other: Vectors, typical: float, floor: float = FLOOR) -> NDArray[np.float64]:

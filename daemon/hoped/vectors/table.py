@@ -27,6 +27,7 @@ class _Index(NamedTuple):
     norms: Vectors  # source and target × rows
     order: Rows  # the rows with a nonzero target, by the most that they can score
     minus_bounds: Vectors  # that, negated so that it rises, as `searchsorted` needs
+    since: float  # trends only fall with time, so the bounds hold from this time on
 
 
 class VectorTable:
@@ -36,7 +37,7 @@ class VectorTable:
         self.dim: int = source.shape[1]
         self._base = (source, target)
         self._popularity = no_popularity(len(source)) if popularity is None else popularity
-        self._now = latest_time(self._popularity)  # it only rises, so a base row's trend only falls
+        self._now = latest_time(self._popularity)
         self._by_standing: Rows = np.zeros(0, np.int64)  # the base's first rows
         self._index: _Index | None = None
         self._index_lock = threading.Lock()
@@ -81,10 +82,14 @@ class VectorTable:
         self._overlay_norms = grown(self._overlay_norms, overlay.used + len(rows))
         self._overlay_popularity = grown(self._overlay_popularity, overlay.used + len(rows))
         popularity = no_popularity(len(rows)) if popularity is None else popularity
+        now = max(self._now, latest := latest_time(popularity))
+        may_fall = latest < self._now and latest_time(self.popularity(rows)) == self._now
         with self._lock:
             slots = overlay.claim(rows)
             overlay.values[slots], self._overlay_norms[slots] = pairs, lengths
-            self._overlay_popularity[slots], self._now = popularity, max(self._now, latest_time(popularity))
+            self._overlay_popularity[slots], self._now = popularity, now
+        if may_fall:
+            self._reset_clock()
 
     def read(self, rows: ArrayLike) -> tuple[Vectors, Vectors]:
         """Copies of the rows' source and target vectors. A row that was never set is zero."""
@@ -130,9 +135,9 @@ class VectorTable:
         if not length:
             return best.ranking()
         unit = (query.astype(np.float64) / length).astype(np.float32)
-        index, base = self._prepared(), self._base[_TARGET]
-        used, slot_of = self._snapshot()
         done, now = 0, self._now
+        index, base = self._prepared(now), self._base[_TARGET]
+        used, slot_of = self._snapshot()
         while (reach := int(np.searchsorted(index.minus_bounds, -np.float32(best.floor * _SLACK), "right"))) > done:
             if done >= 8 * _BLOCK and (reach - done) * _GATHER_COST > len(base):
                 scores = np.vecdot(base, unit) * _factors(self._popularity, slice(None), now)
@@ -206,13 +211,22 @@ class VectorTable:
         with self._lock:
             return self._overlay.used, self._overlay.slot_of
 
-    def _prepared(self) -> _Index:
+    def _reset_clock(self) -> None:
+        """The clock depends only on the rows as they are now, so that every reader of them has the same."""
+        shown = self._overlay.slots(np.arange(len(self._popularity))) == 0
+        now = max(latest_time(self._popularity, shown), latest_time(self._overlay_popularity[: self._overlay.used]))
+        if now < self._now:
+            self._now, self._by_standing = now, np.zeros(0, np.int64)
+
+    def _prepared(self, now: float = np.inf) -> _Index:
+        """An index whose bounds hold at `now`."""
         with self._index_lock:
-            if self._index is None:
+            if self._index is None or now < self._index.since:
+                since = min(now, latest_time(self._popularity))
                 lengths = np.stack([norms(half) for half in self._base], dtype=np.float32)
-                bounds = lengths[_TARGET] * _factors(self._popularity, slice(None), self._now)
+                bounds = lengths[_TARGET] * _factors(self._popularity, slice(None), since)
                 order = np.argsort(-bounds)[: np.count_nonzero(bounds)]
-                self._index = _Index(lengths, order, -bounds[order])
+                self._index = _Index(lengths, order, -bounds[order], since)
             return self._index
 
 

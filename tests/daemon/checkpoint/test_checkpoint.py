@@ -142,7 +142,7 @@ def test_a_stored_format_keeps_its_ledgers_its_unsent_records_and_its_terms(tmp_
         "ambiguity",
     }
     assert sum(line["topic"] == "embeddings" for line in lines) < 21
-    assert [line["value"]["version"] for line in lines if line["topic"] == "refreshes"] == [2]
+    assert [line["value"]["version"] for line in lines if line["topic"] == "refreshes"] == [2, 3]
     assert (rig.engine.state.last_refresh.proximity, rig.engine.state.epoch) == ("katz", 1)
     rig.apply([("p1", "p0"), ("p2", "p0"), ("p3", "p0")], time=101.5)
     rig.engine.expire()

@@ -214,3 +214,16 @@ def test_a_stream_of_fashions_ends_with_settings_that_have_a_trend(tmp_path, cap
         report.advice.trend,
     )
     assert advised.trend
+
+
+def test_a_trend_that_harms_is_not_advised_and_a_better_rival_is_named(tmp_path):
+    rng, times = np.random.default_rng(0), 1_600_000_000 + 3600 * np.arange(4000)
+    sources = rng.integers(600, size=4000)
+    loyal = np.column_stack([sources, sources // 30 * 30 + rng.integers(30, size=4000), times])
+    report = evaluate(written(tmp_path, loyal, "source,target,time"), Settings(dim=32, trend="1h"))
+    assert report.trends[1].vectors < report.trends[0].vectors and report.advice.trend != 3600
+    assert "recent-popularity" not in report.advice.behind
+    fickle = np.column_stack([sources, rng.permutation(600)[np.arange(4000) // 4 % 600], times])
+    assert (
+        "recent-popularity" in evaluate(written(tmp_path, fickle, "source,target,time"), Settings(dim=8)).advice.behind
+    )

@@ -138,11 +138,10 @@ def test_a_zero_vector_gets_a_plain_answer(client, route):
     assert "zero" in response.json()["message"]
 
 
-def test_the_solvers_noise_on_a_detached_edge_counts_as_zero():
+def test_a_detached_edge_gets_no_ranking_from_the_solvers_noise():
     pairs = np.vstack([social_graph(1000, 10_000).pairs, [[1000, 1001], [1002, 0]]])
     embedding = hope(adjacency(pairs), 8)
     view = ArrayView(list(map(str, range(1003))), embedding.source, embedding.target)
-    view.state.singular_values = embedding.singular_values.tolist()
     for query in (queries.recommend, queries.similar):
         assert [len(query(view, node, 5).results) for node in ("1000", "1001", "1002")] == [0, 0, 5]
 

@@ -227,6 +227,17 @@ def test_an_absurd_weight_fails_the_refresh_and_spares_the_other_vectors(tmp_pat
     assert rig.topic().keys() == before.keys()
 
 
+def test_the_default_model_takes_an_absurd_weight_and_names_it_once(tmp_path, caplog):
+    rig = Rig(tmp_path)
+    rig.apply(PAIRS[:800])
+    rig.settle()
+    for pair, weight in (("n1", "n2"), 1e14), (("n1", "new"), 1):
+        rig.apply([pair], weight=weight)
+        rig.settle()
+    assert caplog.text.count("'n1' -> 'n2' weighs 1e+14") == 1
+    assert rig.engine.state.last_refresh.version == 3
+
+
 def test_rows_of_expired_nodes_are_reused(tmp_path):
     rig = Rig(tmp_path, window=3, proximity="rooted-pagerank")
     for day in range(20):

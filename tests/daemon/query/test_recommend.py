@@ -133,6 +133,65 @@ def test_a_wild_time_counts_as_its_records_and_an_erased_node_starts_anew(tmp_pa
     assert rig.topic()["n5"]["in_degree"] == 1
 
 
+@pytest.mark.parametrize("merge_after", [20, 10_000])
+def test_a_running_copy_turns_its_clock_back_with_the_daemon(tmp_path, monkeypatch, merge_after):
+    monkeypatch.setattr(store, "MERGE_AFTER", merge_after)
+    rig = running(tmp_path, trend="1d")
+    before = ranked(copy := mirrored(rig), "n3"), ranked(copy, "stranger")
+
+    def follow(change):
+        sent = len(rig.sink.messages)
+        change()
+        rig.publish()
+        copy.apply(rig.sink.messages[sent:])
+        return ranked(copy, "n3"), ranked(copy, "stranger")
+
+    assert follow(lambda: rig.apply([("x", "y")], time=TIMES[-1] + 400 * DAY)) != before
+    assert follow(lambda: rig.apply([("y", "y")], ERASE)) == before
+    assert ranked(rig.engine.reader(), "stranger", exclude=["nobody"]) == ranked(copy, "stranger", exclude=["nobody"])
+    rig.save()
+    rig.restart(trend=None)
+    assert [answer[0] for answer in follow(rig.settle)] == ["vectors", "popularity"]
+
+
+def test_edges_without_any_time_make_no_trend_and_a_late_start_says_so(tmp_path, caplog):
+    rig = Rig(tmp_path / "untimed", trend="1d")
+    rig.apply(PAIRS)
+    rig.settle()
+    assert ranked(rig.engine.reader(), "n3")[0] == "vectors"
+    (rig := running(tmp_path / "plain")).save()
+    rig.restart(trend="1d")
+    assert "has no counts for --trend" in caplog.text
+
+
+@pytest.mark.parametrize("rules", [{}, {"repeats": "sum"}, {"repeats": "sum", "window": 300}])
+def test_only_positive_edges_make_a_node_popular(tmp_path, rules):
+    rng, rig = np.random.default_rng(0), Rig(tmp_path, **rules)
+    for step in range(12):
+        pairs = [(f"n{a}", f"n{b}") for a, b in rng.integers(12, size=(60, 2))]
+        rig.apply(pairs, op=rng.random(60) < 0.2, weight=rng.integers(-2, 3, 60), time=np.arange(60) + 60 * step)
+        rig.engine.expire()
+        if step == 6:
+            rig.save()
+            rig.restart()
+    rig.settle()
+    rig.save()
+    graph = rig.folder.load().engine.restore(rig.engine.settings)[0]
+    counts = (graph.snapshot().adjacency > 0).sum(axis=0)
+    expected = dict(zip(graph.names(np.arange(graph.rows)), counts, strict=True))
+    assert {node: record["in_degree"] for node, record in rig.topic().items()} == expected
+
+
+def test_a_source_that_has_nearly_faded_is_still_ranked_by_its_vector(tmp_path):
+    rig, faded = Rig(tmp_path, half_life="1d", dim=64), [f"old{age}" for age in range(80)]
+    rig.apply(PAIRS, time=TIMES[-1])
+    rig.apply([(node, "n1") for node in faded], time=TIMES[-1] - np.arange(80) * DAY / 4)
+    rig.settle()
+    assert 0 < np.linalg.norm(rig.own()[faded[-1]]["source"]) < 1e-6
+    newest, oldest = (ranked(rig.engine.reader(), node, k=3)[:2] for node in (faded[0], faded[-1]))
+    assert oldest == newest and newest[0] == "vectors"
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_the_early_end_of_a_scan_misses_no_trending_target(seed):
     rng, rows = np.random.default_rng(seed), 60_000
