@@ -9,7 +9,7 @@ from hoped.graph import kernels
 from hoped.graph.buckets import random_seed, with_room
 from hoped.graph.kernels import DEGREE, EDGES, IN, NODES, NONE, USED, Int32, Int64
 from hoped.graph.time_index import TimeIndex
-from hoped_solver.arrays import Flags, Floats, grown
+from hoped_solver.arrays import Flags, Floats, Rows, grown
 
 COLUMNS = ("ends", "weight", "time", "record_time", "partition")
 CopyBuffers = Mapping[str, np.ndarray]
@@ -36,7 +36,7 @@ class EdgeStore:
         self._links: Int32 = np.zeros((0, 4), np.int32)
         self._nodes: Int32 = np.zeros((0, 4), np.int32)
         self._counters: Int64 = np.array([0, NONE, 0, 0], np.int64)
-        self.positive_in_degrees: Int32 = np.zeros(0, np.int32)  # a bad rating makes nobody popular
+        self._not_positive: Int32 = np.zeros(0, np.int32)  # of each row's in-edges; most graphs never touch it
         self.ends: Int32 = np.zeros((0, 2), np.int32)
         self.weight: Floats = np.zeros(0)
         self.time: Floats = np.zeros(0)
@@ -76,7 +76,7 @@ class EdgeStore:
         return buffer
 
     def reserve_rows(self, rows: int) -> None:
-        self._nodes, self.positive_in_degrees = grown(self._nodes, rows), grown(self.positive_in_degrees, rows)
+        self._nodes, self._not_positive = grown(self._nodes, rows), grown(self._not_positive, rows)
 
     def slots_of(self, row: int, side: int) -> Int32:
         """The slots of the row's out-edges or in-edges."""
@@ -94,14 +94,21 @@ class EdgeStore:
         before, after = np.zeros((size, 2)), np.zeros((size, 2))
         rule = self._summed, self._decay_rate
         kernels.change_weights(slots, adding, flipped, weights, times, *rule, self.weight, self.time, before, after)
-        self.count_signs(pairs, before[:, 0], after[:, 0])
+        existed = adding != flipped
+        self.count_signs(pairs, existed & (before[:, 0] <= 0), adding & (after[:, 0] <= 0))
         if self._timed:
             self._times.note(slots, np.where(adding, times, np.inf), self.used)
         return Outcome(slots, flipped, before, after)
 
-    def count_signs(self, pairs: Int32, before: Floats, after: Floats) -> None:
-        """Follow a change of these edges' weights."""
-        np.add.at(self.positive_in_degrees, pairs[:, IN], np.subtract(after > 0, before > 0, dtype=np.int32))
+    def count_signs(self, pairs: Int32, was_not_positive: Flags, is_not_positive: Flags) -> None:
+        """Follow a change of these edges."""
+        if len(changed := np.flatnonzero(was_not_positive != is_not_positive)):
+            np.add.at(self._not_positive, pairs[changed, IN], np.where(is_not_positive[changed], 1, -1))
+
+    def positive_in_degrees(self, rows: Rows | slice) -> Int32:
+        """A bad rating makes nobody popular."""
+        counts: Int32 = self.degrees[rows, IN] - self._not_positive[rows]
+        return counts
 
     def take_before(self, cutoff: float) -> Int32:
         """The slots of the edges whose time is before `cutoff`, which the caller must remove."""

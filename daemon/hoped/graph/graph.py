@@ -89,7 +89,7 @@ class Graph:
     def popularity(self, rows: Rows | None = None) -> Floats:
         """Of each row, or each of `rows`."""
         chosen = slice(self.rows) if rows is None else rows
-        degrees = self.store.positive_in_degrees[chosen]
+        degrees = self.store.positive_in_degrees(chosen)
         table = no_popularity(len(degrees))
         table[:, IN_DEGREE] = degrees
         if self.trend:

@@ -39,5 +39,5 @@ class Terms:
         store, lists = self._store, (self._first, self._pool, self._counters)
         before = store.weight[slots]
         kernels.expire_terms(slots, cutoff, decay_rate, *lists, store.weight, store.time)
-        store.count_signs(store.ends[slots], before, store.weight[slots])
+        store.count_signs(store.ends[slots], before <= 0, store.weight[slots] <= 0)
         return slots
