@@ -281,6 +281,7 @@ def test_the_chart_ships_the_dashboards_and_alerts_of_the_monitoring_folder(rele
     wanted = [rule for rule in source["rules"] if rule["alert"] != "HopedSlowUpdates"]
     scope = f'{{namespace="{release.namespace}",job="hoped"}}'
     for rule, original in zip(shipped["rules"], wanted, strict=True):
-        assert set(re.findall(r"\b(?:hoped_\w+|process_\w+|up)\b(\{.*?\})?", rule["expr"])) == {scope}
-        assert rule.pop("expr").replace(scope, "") == re.sub(r"\{.*?\}", "", original.pop("expr"))
+        expression = rule.pop("expr").replace(",method=", "}{method=")
+        assert set(re.findall(r"\b(?:hoped_\w+|process_\w+|up)\b(\{.*?\})?", expression)) == {scope}
+        assert expression.replace(scope, "") == re.sub(r"\{job.*?\}", "", original.pop("expr"))
         assert rule == original

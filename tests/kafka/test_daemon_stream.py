@@ -48,7 +48,7 @@ def test_mathoverflow_is_factorised_as_it_streams_in(broker, tmp_path):
         assert sent.returncode == 0, sent.stderr
 
     send(0, ends[0] - 100_000)
-    with Daemon(tmp_path, *addresses, "--refresh-every", "3s") as daemon:
+    with Daemon(tmp_path, *addresses, "--proximity", "katz", "--refresh-every", "3s") as daemon:
         for start, end in zip([ends[0] - 100_000, *ends], ends, strict=False):
             daemon.settle(start)
             send(start, end)

@@ -8,7 +8,7 @@
 {{- range $group.rules }}
 {{- $unknown = without $unknown .alert }}
 {{- if not (has .alert $disabled) }}
-{{- $expr := regexReplaceAll `\bhoped_\w+` .expr (printf "${0}{%s}" $scope) | replace `job=~".*hoped.*"` $scope }}
+{{- $expr := regexReplaceAll `\bhoped_\w+` .expr (printf "${0}{%s}" $scope) | replace "}{" "," | replace `job=~".*hoped.*"` $scope }}
 {{- $rules = append $rules (set . "expr" $expr) }}
 {{- end }}
 {{- end }}
