@@ -1,13 +1,13 @@
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 WORKDIR /opt/hoped/source
-COPY pyproject.toml README.md ./
+COPY pyproject.toml constraints.txt README.md ./
 COPY daemon daemon
 COPY solver solver
 
 # With Dask, the same image serves as the scheduler and the workers of a cluster.
 RUN python -m venv /opt/hoped/venv \
-    && /opt/hoped/venv/bin/pip install --no-cache-dir ".[dask]" \
+    && /opt/hoped/venv/bin/pip install --no-cache-dir --constraint constraints.txt ".[dask]" \
     && install -d -o 10001 -g 10001 /var/lib/hoped
 
 # All that is written outside the state folder goes to /tmp, so the root can be read-only.

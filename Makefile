@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
@@ -16,14 +16,14 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# A real Apache Kafka on 127.0.0.1:9092, until Ctrl-C. It needs Java 17 and Maven.
+# A real Apache Kafka on 127.0.0.1:9092, until Ctrl-C. It needs Java 25 and Maven.
 kafka: .venv/.dev
 	$(BIN)/python -m tests.support.broker $(ARGS)
 
 install: .venv/.installed
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hoped needs Python 3.11 or later; try: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "hoped needs Python 3.14 or later; name it with: make PYTHON=…")'
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python

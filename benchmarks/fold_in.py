@@ -35,7 +35,7 @@ def distances(name, proximity):
         engine.refresh()
         table = engine.reader().vectors()
         typical = typical_norms(np.stack(table.norms(len(rows))), engine.size.nodes)
-        found = np.maximum(*map(distance, table.read(rows), provisional, typical))
+        found = np.maximum(*map(distance, table.read(rows), provisional, typical, strict=True))
         folded.append(found[written])
         untouched.append(found[~written])
     return np.concatenate(folded), np.concatenate(untouched)

@@ -123,7 +123,7 @@ def edge_to_subscriber(broker, topic, prefix, targets):
 def answers(address, path):
     try:
         return Client(address)(path)
-    except (OSError, AssertionError):
+    except OSError, AssertionError:
         return None
 
 

@@ -4,10 +4,13 @@ The image's clean virtual environment serves all three, so the dependencies are 
 """
 
 import json
+import tomllib
 import zipfile
+from importlib.metadata import version
 
 import pyarrow.parquet
 import pytest
+from packaging.requirements import Requirement
 
 from tests.deploy.cluster import PROJECT
 from tests.deploy.image import built_image
@@ -41,6 +44,14 @@ def embed_and_demo():
     assert pyarrow.parquet.read_table(work / "result" / "nodes.parquet").num_rows == 500
     assert json.loads((work / "result" / "summary.json").read_text())["singular_values"][-1] > 0
     hoped("demo", "--duration", "5s", "--listen", "127.0.0.1:0")
+
+
+def test_the_tests_run_at_the_lower_bounds():
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
+    for requirement in map(Requirement, project["dependencies"] + project["optional-dependencies"]["dask"]):
+        assert [bound.version for bound in requirement.specifier if bound.operator == ">="] == [
+            version(requirement.name)
+        ], requirement.name
 
 
 def test_the_steps_of_the_dockerfile():

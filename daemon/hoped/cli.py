@@ -28,7 +28,7 @@ app = typer.Typer(
 )
 
 
-def _settings(context: typer.Context) -> "Settings":
+def _settings(context: typer.Context) -> Settings:
     """The command's options that are settings, over the variables and the file."""
     from hoped.settings import Settings, load_settings
 

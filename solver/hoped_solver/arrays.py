@@ -1,6 +1,6 @@
 """Array types, and containers that grow with the graph. Nothing here imports numba."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,10 @@ Rows = NDArray[np.integer]
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Vectors = NDArray[np.float32]
-Matrix: TypeAlias = "sp.csr_array[Any, tuple[int, int]]"
-Scalar = TypeVar("Scalar", bound=np.generic)
+type Matrix = sp.csr_array[Any, tuple[int, int]]
 
 
-def grown(array: NDArray[Scalar], rows: int) -> NDArray[Scalar]:
+def grown[Scalar: np.generic](array: NDArray[Scalar], rows: int) -> NDArray[Scalar]:
     """`array` itself if it has `rows` rows, and otherwise a copy with more, padded with zeros."""
     if rows <= len(array):
         return array

@@ -18,8 +18,7 @@ from tests.deploy.cluster import PROJECT
 from tests.deploy.processes import run
 
 AS_ROOT = os.geteuid() == 0
-# Root's own interpreter may lie in its home, out of any other user's reach.
-BASE_PYTHON = "/usr/bin/python3" if AS_ROOT else sys.executable
+BASE_PYTHON = Path(sys.executable).resolve()  # run by root, it must lie within other users' reach
 
 
 class Image:

@@ -59,7 +59,7 @@ def test_the_arguments_are_not_changed(make, proximity):
     arrays = [graph.data, graph.indices, graph.indptr, *previous.to_arrays().values()]
     copies = [array.copy() for array in arrays]
     approximation_error(graph, hope(graph, 8, proximity=proximity, previous=previous))
-    assert all(map(np.array_equal, arrays, copies))
+    assert all(map(np.array_equal, arrays, copies, strict=True))
 
 
 @pytest.mark.parametrize(

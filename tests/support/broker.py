@@ -82,7 +82,7 @@ def classpath():
 
 def java(main_class, *arguments):
     """The command that runs one of Kafka's classes, such as `org.apache.kafka.tools.consumer.ConsoleConsumer`."""
-    runtime = program("java", "install Java 17 or later, which runs Apache Kafka")
+    runtime = program("java", "install Java 25, which runs Apache Kafka")
     return [runtime, *QUICK_JVM, "-Xmx512m", "-cp", classpath(), main_class, *map(str, arguments)]
 
 
@@ -124,7 +124,7 @@ class Broker:
             command = java("kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", self._properties)
             formatted = subprocess.run(command, capture_output=True, text=True)
             if formatted.returncode:
-                missing(f"Apache Kafka does not run; it needs Java 17 or later:\n{formatted.stderr[-1000:]}")
+                missing(f"Apache Kafka does not run; it needs Java 25:\n{formatted.stderr[-1000:]}")
         log = self.folder / "broker.log"
         with log.open("w") as output:
             self._process = subprocess.Popen(java("kafka.Kafka", self._properties), stdout=output, stderr=output)

@@ -7,8 +7,8 @@
   <version>1</version>
   <packaging>pom</packaging>
   <properties>
-    <kafka.version>4.1.1</kafka.version>
-    <log4j.version>2.24.3</log4j.version>
+    <kafka.version>4.4.0</kafka.version>
+    <log4j.version>2.26.1</log4j.version>
   </properties>
   <dependencies>
     <dependency>

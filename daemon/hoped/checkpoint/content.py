@@ -38,7 +38,7 @@ class Checkpoint:
         return msgspec.json.encode(content), arrays
 
     @classmethod
-    def decode(cls, version: int, text: bytes, arrays: Arrays) -> "Checkpoint":
+    def decode(cls, version: int, text: bytes, arrays: Arrays) -> Checkpoint:
         """`version` is the format's."""
         content = msgspec.json.decode(text, type=_Content)
         graph, embedding, ledgers = (_under(prefix, arrays) for prefix in ("graph/", "embedding/", LEDGERS))

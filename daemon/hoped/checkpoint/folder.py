@@ -96,7 +96,7 @@ class StateFolder:
     def _numbered(self) -> list[tuple[int, Path]]:
         try:
             matches = [re.fullmatch(r"checkpoint-(\d+)\.zip", path.name) for path in self.path.iterdir()]
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return []
         return sorted((int(match[1]), self.path / match[0]) for match in matches if match)
 

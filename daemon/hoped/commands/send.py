@@ -57,7 +57,7 @@ def send(path: Path, address: KafkaAddress, settings: Settings, rate: float | No
                 shipper.finish()
         except HopedError as error:
             raise HopedError(f"{error}\n{shipper.summary()}") from None
-        except (KeyboardInterrupt, SystemExit):
+        except KeyboardInterrupt, SystemExit:
             print(f"Interrupted. {shipper.summary()}", file=sys.stderr)
             raise
         finally:

@@ -41,7 +41,7 @@ def text_line(message: Message) -> str:
     value = _value(message)
     try:
         summary = "removed" if value is None else _SUMMARIES[message.topic](value)
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         summary = f"not a record of hoped: {str(value)[:200]}"
     key = "" if message.key is None else f"{json.dumps(message.key, ensure_ascii=False)}  "
     line = f"{message.topic:<16}{key}{summary}"
@@ -53,7 +53,7 @@ def _value(message: Message) -> Any:
         return None
     try:
         return json.loads(message.value)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return message.value.decode(errors="replace")
 
 

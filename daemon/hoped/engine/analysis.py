@@ -31,7 +31,7 @@ class RowMap:
     renumbered: bool = False
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> "RowMap":
+    def of(cls, snapshot: Snapshot) -> RowMap:
         size = len(snapshot.active)
         return cls(np.where(snapshot.active, np.arange(size, dtype=np.int32), -1), size)
 
@@ -41,7 +41,7 @@ class RowMap:
     def to_graph(self, rows: Rows) -> Rows:
         return mapped(self._in_graph, rows)
 
-    def after(self, order: Rows) -> "RowMap":
+    def after(self, order: Rows) -> RowMap:
         """For `Graph.renumbered(order)`."""
         return replace(self, in_snapshot=self.to_snapshot(order), renumbered=True)
 
@@ -54,8 +54,8 @@ class RowMap:
 class Analysis:
     """Its rows are those of the snapshot."""
 
-    rade: "Rade | None"
-    ambiguity: "Ambiguity | None"
+    rade: Rade | None
+    ambiguity: Ambiguity | None
     ranking: Rows  # the most ambiguous rows, by falling score
     splits: dict[int, tuple[Rows, Rows]]  # of the first of them
 

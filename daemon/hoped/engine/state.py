@@ -38,7 +38,7 @@ class EngineState(Struct, kw_only=True, frozen=True):
     def offsets(self) -> dict[str, int]:
         return dict(self.position.get("offsets", {})) if self.position else {}
 
-    def continuing(self, precedent: Precedent) -> "EngineState":
+    def continuing(self, precedent: Precedent) -> EngineState:
         """Versions, epochs and slot tables never fall. An epoch goes on only if it is known to fit."""
         state = replace(self, graph_id=precedent.graph_id or self.graph_id or uuid.uuid4().hex)
         if precedent.epoch >= self.epoch:

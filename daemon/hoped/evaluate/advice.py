@@ -1,14 +1,12 @@
 """Which settings the figures speak for. Each candidate has a figure for each of the same sampled cases."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 import numpy as np
 
 from hoped.evaluate.ranking import mean
 from hoped_solver.arrays import Floats
 
-Choice = TypeVar("Choice")
 NEARLY = 0.98
 
 
@@ -18,7 +16,7 @@ def clearly_better(figures: Floats, others: Floats) -> bool:
     return len(gains) > 1 and bool(gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains)))
 
 
-def best_or(present: Choice, figures: Mapping[Choice, Floats]) -> Choice:
+def best_or[Choice](present: Choice, figures: Mapping[Choice, Floats]) -> Choice:
     """The best candidate, unless its lead may be chance."""
     best = max(figures, key=lambda choice: mean(figures[choice]))
     return best if clearly_better(figures[best], figures[present]) else present

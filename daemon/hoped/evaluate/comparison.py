@@ -77,7 +77,7 @@ def _trends(scorer: Scorer, split: Split, settings: Settings) -> tuple[list[Tren
         return [], settings.trend or None, False
     half_lives = half_lives_to_try(split, settings.trend)
     ranks = next_edge_ranks(scorer, split, half_lives, settings.undirected)
-    rows = map(TrendRanking, half_lives, map(mean, ranks.with_trend), map(mean, ranks.recent_popularity))
+    rows = map(TrendRanking, half_lives, map(mean, ranks.with_trend), map(mean, ranks.recent_popularity), strict=True)
     figures: dict[float | None, Floats] = {None: ranks.plain, **dict(zip(half_lives, ranks.with_trend, strict=True))}
     own = settings.trend or None
     advised = best_or(own if mean(figures[own]) >= mean(ranks.plain) else None, figures)

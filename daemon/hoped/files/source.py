@@ -176,7 +176,7 @@ class _ReadOnce:
     def __init__(self, path: Path, settings: Settings) -> None:
         self._path, self._settings = path, settings
         self._position: Position = {}
-        self._deliveries: Generator[Delivery, None, None] | None = None
+        self._deliveries: Generator[Delivery] | None = None
 
     def open(self, position: Position | None) -> None:
         self.close()
@@ -207,7 +207,7 @@ class _ReadOnce:
         way = self._settings.model_dump_json(include={"columns", "header", "fields"})
         return f"{status.st_size} {status.st_ctime_ns} {xxhash.xxh3_64_hexdigest(way.encode())}"
 
-    def _read(self, stamp: str) -> Generator[Delivery, None, None]:
+    def _read(self, stamp: str) -> Generator[Delivery]:
         digest, fractions = _Digest(), [0.0]
         known, seen, differs = self._position["offsets"]["0"], 0, False
         for batch in read_edges(self._path, self._settings, fractions.append):

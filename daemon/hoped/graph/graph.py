@@ -138,7 +138,7 @@ class Graph:
         edges = store.copy("ends", buffers), store.copy("weight", buffers), self._decay(store.time[: store.used])
         return Snapshot(self.generation, *edges, active, self.ids.keys, self.popularity(), compact)
 
-    def renumbered(self, order: Rows) -> "Graph":
+    def renumbered(self, order: Rows) -> Graph:
         """A copy whose row i is this one's row order[i], with no free slots. `order` has every row with an edge."""
         graph = Graph(self.rules, self.trend.half_life if self.trend else None)
         graph.erased, graph.clock, graph.forgotten = self.erased, self.clock, self.forgotten + 1
@@ -199,7 +199,7 @@ class Graph:
         slots = outcome.slots[added]
         self.store.record_time[slots], self.store.partition[slots] = record_times[added], partitions[added]
         if self.clock:
-            self.clock.observe(self.ids.keys[pairs].sum(axis=1), times, record_times, partitions)
+            self.clock.observe(self.ids.keys[pairs].sum(axis=1, dtype=np.uint64), times, record_times, partitions)
         if self.terms is not None:
             self.terms.change(outcome.slots, outcome.flipped, adding, weights, times)
         if self.trend:

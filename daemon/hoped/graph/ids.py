@@ -30,7 +30,7 @@ class IdTable:
         self._keys: Words = np.zeros(0, np.uint64)
 
     @classmethod
-    def of(cls, offsets: Int64, text: Bytes) -> "IdTable":
+    def of(cls, offsets: Int64, text: Bytes) -> IdTable:
         """The inverse of `packed` for all rows. An empty text is a row without an id."""
         table = cls()
         table._set_heap(offsets, text)

@@ -13,7 +13,7 @@ class GraphRules:
     half_life: float | None = None
 
     @classmethod
-    def of(cls, settings: Settings) -> "GraphRules":
+    def of(cls, settings: Settings) -> GraphRules:
         return cls(settings.undirected, settings.repeats, settings.window, settings.half_life)
 
     @property

@@ -24,7 +24,7 @@ class Changes:
     after: Floats  # each one's new weight, and the decay that lies in it
 
     @classmethod
-    def joined(cls, parts: Sequence["Changes"]) -> "Changes":
+    def joined(cls, parts: Sequence[Changes]) -> Changes:
         if len(parts) == 1:
             return parts[0]
         pairs = np.concatenate([np.zeros((0, 2), np.int32), *(part.pairs for part in parts)])

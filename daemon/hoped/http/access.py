@@ -21,7 +21,7 @@ class Address:
     port: int
 
     @classmethod
-    def resolve(cls, listen: str) -> "Address":
+    def resolve(cls, listen: str) -> Address:
         parts = re.fullmatch(_HOST + r":(?P<port>[0-9]{1,5})", listen.strip())
         if not parts or int(parts["port"]) > 65535:
             raise HopedError(f"listen is {listen!r}; write HOST:PORT, such as 127.0.0.1:8080 or [::1]:8080")

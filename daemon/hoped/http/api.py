@@ -1,7 +1,7 @@
 """The data routes, under /v1."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 from urllib.parse import unquote
 
 import msgspec
@@ -17,7 +17,6 @@ from hoped.vectors.table import Side
 MAX_BODY_BYTES = 32 << 20
 MAX_AMBIGUOUS = 1000
 
-Model = TypeVar("Model")
 K = Annotated[int, Query(ge=1, le=answers.MAX_K, description="How many nodes to return")]
 
 
@@ -145,7 +144,7 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _decode(body: bytes, model: type[Model]) -> Model:
+def _decode[Model](body: bytes, model: type[Model]) -> Model:
     try:
         return msgspec.json.decode(body.decode("utf-8-sig"), type=model)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

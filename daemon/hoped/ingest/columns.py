@@ -6,7 +6,7 @@ A column of one plain type is converted whole. Any other goes value by value, wh
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from hoped.ingest import dates, limits
 from hoped.ingest.values import id_of, op_of, seconds_of, weight_of
 from hoped.model.events import ADD, ERASE, EventBatch
 
-Column: TypeAlias = list[Any] | pa.Array
+type Column = list[Any] | pa.Array
 Floats = NDArray[np.float64]
 Problems = dict[int, str]  # the reason for each unusable row
 
@@ -187,7 +187,7 @@ def _listed(column: Column) -> list[Any]:
         return column
     try:
         return list(column.to_pylist())
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return [_value(scalar) for scalar in column]
 
 
@@ -195,7 +195,7 @@ def _value(scalar: pa.Scalar) -> object:
     """In place of a value that Python cannot hold, such as a duration in nanoseconds, its type: no part takes that."""
     try:
         return scalar.as_py()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return scalar.type
 
 

@@ -82,7 +82,7 @@ class Decoder:
                 try:
                     add(direct(value))
                     continue
-                except (ValueError, RecursionError):
+                except ValueError, RecursionError:
                     pass
             record = len(records)
             events, indices[record] = self._take_apart(value, record, faults)

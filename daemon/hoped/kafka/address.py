@@ -18,7 +18,7 @@ class KafkaAddress:
     name: str
 
     @classmethod
-    def parse(cls, text: str) -> "KafkaAddress":
+    def parse(cls, text: str) -> KafkaAddress:
         # No message quotes the text, since a mistyped address may hold a password.
         scheme, _, rest = text.strip().partition("://")
         if "@" in text or "?" in text:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
@@ -29,7 +29,6 @@ _FINAL_ERRORS = (
     errors.UnsupportedCodecError,
     errors.UnsupportedVersionError,
 )
-_Client = TypeVar("_Client", KafkaAdminClient, Consumer, Producer)
 
 
 class MissingTopicError(UnavailableError):
@@ -148,7 +147,7 @@ class Cluster:
         listed = self._admin.list_partition_offsets(wanted, isolation)
         return {partition: listed[partition].offset for partition in wanted}
 
-    def _client(self, kind: type[_Client], **defaults: Any) -> _Client:
+    def _client[Client: (KafkaAdminClient, Consumer, Producer)](self, kind: type[Client], **defaults: Any) -> Client:
         config = {
             "bootstrap_servers": list(self.address.servers),
             "client_id": "hoped",

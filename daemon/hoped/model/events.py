@@ -33,7 +33,7 @@ class EventBatch:
         time: ArrayLike = np.nan,
         record_time: ArrayLike = np.nan,
         partition: ArrayLike = 0,
-    ) -> "EventBatch":
+    ) -> EventBatch:
         """Build a batch. Each keyword takes one value for all events, or one for each."""
         size = len(source)
         return cls(

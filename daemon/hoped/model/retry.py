@@ -3,13 +3,11 @@
 import logging
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from hoped.errors import UnavailableError
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 _RETRY_AFTER = 0.5
 _REMIND_AFTER = 30.0
@@ -27,7 +25,7 @@ class Retry:
         self._name, self._pause = name, pause
         self._reminded_at = 0.0
 
-    def __call__(self, call: Callable[[], Result]) -> Result:
+    def __call__[Result](self, call: Callable[[], Result]) -> Result:
         """Repeat `call` for as long as it raises `UnavailableError`."""
         while True:
             try:

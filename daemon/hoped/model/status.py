@@ -47,7 +47,7 @@ class Status(Struct, kw_only=True):
     problems: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, refresh: RefreshRecord | None, **own: Any) -> "Status":
+    def of(cls, refresh: RefreshRecord | None, **own: Any) -> Status:
         """The figures of the last refresh, under the fields that the caller knows better."""
         fields: dict[str, Any] = {"edges": 0}
         if refresh:

@@ -24,7 +24,7 @@ Writer = Callable[[str, int, list[float]], msgspec.Struct]
 class Parcel:
     """Records that were picked under the outbox's lock, to be encoded and sent outside it."""
 
-    feed: "Feed"
+    feed: Feed
     gone: Rows
     rows: Rows
     ids: list[str]  # of `gone`, then of `rows`

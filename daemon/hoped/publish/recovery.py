@@ -23,7 +23,7 @@ class ReadBack:
     slot_table: int = 0
     representatives: tuple[str | None, ...] = ()
 
-    def with_ledgers(self, version: int, epoch: int, table: int, representatives: tuple[str | None, ...]) -> "ReadBack":
+    def with_ledgers(self, version: int, epoch: int, table: int, representatives: tuple[str | None, ...]) -> ReadBack:
         version = max(version, self.last_refresh.version if self.last_refresh else 0)
         return replace(self, version=version, vector_epoch=epoch, slot_table=table, representatives=representatives)
 

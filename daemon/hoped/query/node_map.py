@@ -85,7 +85,7 @@ class Mapper:
         lengths = [float(f"{norm:.3g}") for norm in norms[rows]]
         directions = _directions(table, rows)
         columns = held.values(), lengths, view.leading_representatives(rows), _nearest(directions)
-        nodes = list(map(MapNode, *columns))
+        nodes = list(map(MapNode, *columns, strict=True))
         return _Drawn(time.monotonic(), directions, NodeMap(nodes))
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from hoped.model.retry import Result, Retry, StoppedError
+from hoped.model.retry import Retry, StoppedError
 
 _BACKGROUND_NICENESS = 5  # a third of an ordinary thread's share, where cores are short
 
@@ -64,7 +64,7 @@ class Worker:
         self._stopped.wait(seconds)
         self.beat()
 
-    def retry(self, call: Callable[[], Result]) -> Result:
+    def retry[Result](self, call: Callable[[], Result]) -> Result:
         """Repeat `call` through an outage. Waiting one out counts as progress, since a restart would not help."""
         result = self._retry(call)
         self.beat_at = time.monotonic()

@@ -123,12 +123,12 @@ class Settings(BaseSettings):
     def names_proximity(self) -> bool:
         return "proximity" in self.model_fields_set
 
-    def with_model(self, proximity: str, **parameters: float | None) -> "Settings":
+    def with_model(self, proximity: str, **parameters: float | None) -> Settings:
         """A copy that has this model, and still counts as naming none."""
         update = {"proximity": proximity} | {name: parameters.get(name) for name in _PARAMETERS}
         return Settings.model_construct(self.model_fields_set, **dict(self) | update)
 
-    def chosen_proximity(self) -> "Proximity":
+    def chosen_proximity(self) -> Proximity:
         return proximity_named(self.proximity, **{name: getattr(self, name) for name in _PARAMETERS})
 
     @model_validator(mode="before")

@@ -70,7 +70,7 @@ class Embedding:
         turn = (self.rotation[:dim].T * np.sqrt(shares)).astype(np.float32)
         return self.source @ turn, self.target @ turn
 
-    def aligned_to(self, source: Array, target: Array, rows: Array | None = None) -> "Embedding":
+    def aligned_to(self, source: Array, target: Array, rows: Array | None = None) -> Embedding:
         """A copy rotated onto the given vectors: those of `rows`, or of the first rows. Zeros have no say."""
         source, target = np.asarray(source), np.asarray(target)
         nodes, dim = self.source.shape
@@ -84,7 +84,7 @@ class Embedding:
         single = turn.astype(np.float32)
         return replace(self, source=self.source @ single, target=self.target @ single, rotation=self.rotation @ turn)
 
-    def with_rows(self, rows: Array) -> "Embedding":
+    def with_rows(self, rows: Array) -> Embedding:
         """A copy with only these rows, to continue from once the rows of nodes that are gone have been dropped."""
         tall = {name: getattr(self, name) for name in ("source", "target", "guards", "active", "totals")}
         kept: dict[str, Any] = {name: array[rows] for name, array in tall.items() if array is not None}
@@ -103,7 +103,7 @@ class Embedding:
         return arrays | {name: np.asarray(value) for name, value in optional.items() if value is not None}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Array], proximity: Proximity) -> "Embedding":
+    def from_arrays(cls, arrays: Mapping[str, Array], proximity: Proximity) -> Embedding:
         """The inverse of `to_arrays`."""
         if missing := [name for name in ARRAYS + SCALARS if name not in arrays]:
             raise InputError(f"the saved embedding lacks {', '.join(missing)}")

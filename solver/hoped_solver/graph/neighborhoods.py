@@ -27,7 +27,7 @@ class Pattern:
     members: Members
 
     @classmethod
-    def of(cls, matrix: Any) -> "Pattern":
+    def of(cls, matrix: Any) -> Pattern:
         """The pattern of a canonical CSR matrix, sharing its memory where the types allow."""
         columns = np.ascontiguousarray(matrix.indices[: matrix.nnz], np.int32)
         return cls(matrix.indptr.astype(np.int64), np.require(columns.view(np.uint32), requirements="W"))
@@ -47,7 +47,7 @@ class Pattern:
         positions = np.repeat(self.starts[rows] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
         return np.asarray(np.repeat(rows << 32, sizes) | self.members[positions])
 
-    def padded(self, rows: int) -> "Pattern":
+    def padded(self, rows: int) -> Pattern:
         """The same pattern with empty rows appended, `rows` in all."""
         if rows == len(self):
             return self
@@ -59,7 +59,7 @@ class Pattern:
         patterns.locate(self.starts, self.members, codes, positions, found)
         return positions, found
 
-    def toggled(self, codes: Codes) -> "Pattern":
+    def toggled(self, codes: Codes) -> Pattern:
         """The pattern with each of the sorted `codes` removed if it is there, and added if not."""
         positions, found = self.locate(codes)
         growth = np.zeros(len(self.starts), np.int64)
@@ -91,7 +91,7 @@ class Neighborhoods:
     keys: NDArray[np.uint64]
     ties: NDArray[np.uint32]
     """A hash of each key, for breaking ties in a way that does not depend on the order of the rows."""
-    _changes: "weakref.WeakKeyDictionary[Neighborhoods, NeighborhoodDiff | None]" = field(
+    _changes: weakref.WeakKeyDictionary[Neighborhoods, NeighborhoodDiff | None] = field(
         default_factory=weakref.WeakKeyDictionary
     )
 
@@ -102,14 +102,14 @@ class Neighborhoods:
         """The rows that stand for another node under the later `keys`."""
         return np.flatnonzero(keys[: len(self)] != self.keys)
 
-    def changes_since(self, old: "Neighborhoods") -> NeighborhoodDiff | None:
+    def changes_since(self, old: Neighborhoods) -> NeighborhoodDiff | None:
         """What changed, or None if so much did that starting anew is quicker."""
         if old not in self._changes:
             self._changes[old] = _compare(old, self.directed, self.keys)
         return self._changes[old]
 
 
-_in_use: "weakref.WeakValueDictionary[str, Neighborhoods]" = weakref.WeakValueDictionary()
+_in_use: weakref.WeakValueDictionary[str, Neighborhoods] = weakref.WeakValueDictionary()
 
 
 def neighborhoods(matrix: Any, keys: ArrayLike | None, previous: Neighborhoods | None) -> Neighborhoods:

@@ -67,7 +67,7 @@ def _add_band(matrix: Matrix, x: Array, part: tuple[Array, Array]) -> None:
 def _top_eigenpair(diagonal: list[float], beside: list[float]) -> tuple[float, float]:
     """A tridiagonal matrix's largest eigenvalue, and the last entry of its vector."""
     size = len(diagonal)
-    _, values, vectors, _ = lapack.dstemr(diagonal, [*beside, 0.0], 2, 0.0, 0.0, size, size)
+    _, values, vectors, _ = lapack.dstemr(np.array(diagonal), np.array([*beside, 0.0]), 2, 0.0, 0.0, size, size)
     return float(values[0]), float(vectors[-1, 0])
 
 

@@ -8,12 +8,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache
-from typing import TypeVar
 
 from numba import config
-
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 
 
 def thread_count() -> int:
@@ -21,7 +17,7 @@ def thread_count() -> int:
     return int(config.NUMBA_NUM_THREADS)
 
 
-def in_parallel(work: Callable[[Part], Result], parts: Iterable[Part]) -> list[Result]:
+def in_parallel[Part, Result](work: Callable[[Part], Result], parts: Iterable[Part]) -> list[Result]:
     """Call `work` on each part and return the results in order.
 
     The caller works too, so it never waits for a pool that is busy with another caller's parts.

@@ -26,7 +26,7 @@ CATALOG = {
 }
 
 
-def proximity_named(name: str, **parameters: float | None) -> "Proximity":
+def proximity_named(name: str, **parameters: float | None) -> Proximity:
     """A parameter that is None keeps its default."""
     given = {key: value for key, value in parameters.items() if value is not None}
     proximity: Proximity = __getattr__(CATALOG[name].class_name)(**given)

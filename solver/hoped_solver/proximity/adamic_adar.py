@@ -24,7 +24,7 @@ class AdamicAdar(TwoStepProximity):
         discounted = rows_divided(exact, exact.sum(axis=0) + exact.sum(axis=1), space)
         return TwoStepPair(space, graph.matrix, discounted, graph.unit)
 
-    def fold_in(self, adjacency: Matrix, solved: Solved, decay: "Matrix | None" = None) -> FoldIn:
+    def fold_in(self, adjacency: Matrix, solved: Solved, decay: Matrix | None = None) -> FoldIn:
         return _FoldIn(adjacency, solved)
 
 

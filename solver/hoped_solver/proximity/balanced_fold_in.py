@@ -22,7 +22,7 @@ _ROOT, _LEFT = 0, 1
 class BalancedFoldIn(FoldIn):
     """Replies keep the share that they had at the solve, but in the target of the node whose share has changed."""
 
-    def __init__(self, adjacency: Matrix, decay: "Matrix | None", solved: Solved) -> None:
+    def __init__(self, adjacency: Matrix, decay: Matrix | None, solved: Solved) -> None:
         super().__init__(solved)
         assert solved.totals is not None
         self._solved, self._beta = solved, solved.beta or 0.0
@@ -118,7 +118,7 @@ class BalancedFoldIn(FoldIn):
 class _Edges:
     """Each edge's root and decay: as they were at the solve, under those that have changed since."""
 
-    def __init__(self, adjacency: Matrix, decay: "Matrix | None") -> None:
+    def __init__(self, adjacency: Matrix, decay: Matrix | None) -> None:
         self.solved = packed(adjacency, None if decay is None else decay.data)
         self._slots: dict[int, int] = {}
         self._changed = np.zeros((0, 2))

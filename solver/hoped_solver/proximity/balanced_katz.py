@@ -52,7 +52,7 @@ class BalancedKatz(Proximity):
         sizes = row_norms(forward.indptr, forward.data)
         return KatzPair(space, Operator(space, forward, lambda: backward), sizes, BETA, well_conditioned=True)
 
-    def fold_in(self, adjacency: Matrix, solved: Solved, decay: "Matrix | None" = None) -> FoldIn:
+    def fold_in(self, adjacency: Matrix, solved: Solved, decay: Matrix | None = None) -> FoldIn:
         return BalancedFoldIn(adjacency, decay, solved)
 
     def frame(self, graph: Graph) -> Frame:

@@ -33,7 +33,7 @@ class Proximity(ABC):
         """Raises `InputError` for a graph that this proximity cannot take."""
 
     @abstractmethod
-    def fold_in(self, adjacency: Matrix, solved: Solved, decay: "Matrix | None" = None) -> FoldIn:
+    def fold_in(self, adjacency: Matrix, solved: Solved, decay: Matrix | None = None) -> FoldIn:
         """Start to fold changes into a result that was solved for `adjacency` and `decay`. None is changed."""
 
     def frame(self, graph: Graph) -> Frame:

@@ -37,7 +37,7 @@ class CommonNeighbors(TwoStepProximity):
     def pair(self, graph: Graph, space: Space, beta: float | None) -> Pair:
         return TwoStepPair(space, graph.matrix, graph.matrix, graph.unit * graph.unit)
 
-    def fold_in(self, adjacency: Matrix, solved: Solved, decay: "Matrix | None" = None) -> FoldIn:
+    def fold_in(self, adjacency: Matrix, solved: Solved, decay: Matrix | None = None) -> FoldIn:
         return TwoStepFoldIn(adjacency, solved)
 
 

@@ -55,7 +55,7 @@ class Katz(Proximity):
     def first_step(self, graph: Graph, beta: float | None) -> tuple[Matrix, float]:
         return graph.matrix, (beta or 0.0) * graph.unit
 
-    def fold_in(self, adjacency: Matrix, solved: Solved, decay: "Matrix | None" = None) -> FoldIn:
+    def fold_in(self, adjacency: Matrix, solved: Solved, decay: Matrix | None = None) -> FoldIn:
         return KatzFoldIn(solved)
 
 

@@ -31,7 +31,7 @@ class RootedPageRank(Proximity):
         graph.refuse_negative_weights("rooted PageRank")
         return _Pair(space, graph, self.alpha)
 
-    def fold_in(self, adjacency: Matrix, solved: Solved, decay: "Matrix | None" = None) -> FoldIn:
+    def fold_in(self, adjacency: Matrix, solved: Solved, decay: Matrix | None = None) -> FoldIn:
         return _FoldIn(adjacency, solved, self.alpha)
 
 

@@ -6,7 +6,6 @@ bounds every node outside it, so it is scanned anew only when a place that count
 """
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +22,6 @@ STEPS_PER_PAIR = 60
 MOST_PAIRS = 20_000_000
 FEW_PAIRS = 10_000
 
-Whole = TypeVar("Whole", bound=np.integer)
 Nearness = Callable[[NDArray[np.int64]], NDArray[np.int32]]
 """Gives c(z) from the size of N[z]. It must not rise with the size, and must fit 16 bits."""
 
@@ -114,7 +112,7 @@ class NearestLists:
         self._nodes[used:size], self._scores[used:size], self._floors[used:size] = -1, 0, ranking.NO_FLOOR
 
 
-def _with_room(array: NDArray[Whole], rows: int) -> NDArray[Whole]:
+def _with_room[Whole: np.integer](array: NDArray[Whole], rows: int) -> NDArray[Whole]:
     larger = np.empty((rows, *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger

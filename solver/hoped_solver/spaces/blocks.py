@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from hoped_solver.arrays import Array, Matrix
-from hoped_solver.kernels.threads import Part, Result
 
 PANEL = 16
 """Computed blocks are a multiple of this many columns wide: one cache line of float32."""
@@ -28,7 +27,7 @@ def panels(width: int) -> list[slice]:
 class Term(NamedTuple):
     """`sparse @ block`, or `block` alone, times a number, a number for each column or a small matrix."""
 
-    block: "Block"
+    block: Block
     factor: Any
     sparse: Any = None
 
@@ -40,7 +39,7 @@ class Term(NamedTuple):
 class Sum:
     """A sum of terms, of which one at most has a sparse matrix, and optionally a weight for each row of the total."""
 
-    def __init__(self, terms: Sequence[Term], row_weights: "Block | None" = None) -> None:
+    def __init__(self, terms: Sequence[Term], row_weights: Block | None = None) -> None:
         self._terms = tuple(terms)
         self.row_weights = row_weights
 
@@ -53,18 +52,18 @@ class Sum:
         term = self.terms[0]
         return int(term.factor.shape[1]) if term.combines else term.block.width
 
-    def __add__(self, other: "Sum") -> "Sum":
+    def __add__(self, other: Sum) -> Sum:
         if self.row_weights or other.row_weights:
             raise TypeError("row weights apply to a whole sum")
         return Sum(self.terms + other.terms)
 
-    def __sub__(self, other: "Sum") -> "Sum":
+    def __sub__(self, other: Sum) -> Sum:
         return self + other * -1.0
 
-    def __mul__(self, factor: float | Array) -> "Sum":
+    def __mul__(self, factor: float | Array) -> Sum:
         return Sum([Term(block, own * factor, sparse) for block, own, sparse in self.terms], self.row_weights)
 
-    def weighted(self, row_weights: "Block") -> "Sum":
+    def weighted(self, row_weights: Block) -> Sum:
         return Sum(self.terms, row_weights)
 
 
@@ -90,7 +89,7 @@ class Block(Sum):
     def width(self) -> int:
         return int(self.columns.stop - self.columns.start)
 
-    def __getitem__(self, columns: slice) -> "Block":
+    def __getitem__(self, columns: slice) -> Block:
         return Block(self.data, slice(self.columns.start + columns.start, self.columns.start + columns.stop))
 
     def __matmul__(self, small: Array) -> Sum:
@@ -124,7 +123,7 @@ class Space(Protocol):
     def get(self, block: Block) -> Array:
         """The block as a C-contiguous float32 array, which may share its memory."""
 
-    def each(self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+    def each[Part, Result](self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
         """Do independent tasks on blocks, side by side where that is faster."""
 
     def signs(self, width: int, seed: int) -> Block:

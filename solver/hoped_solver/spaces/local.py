@@ -9,7 +9,7 @@ import numpy as np
 
 from hoped_solver.arrays import Array, Matrix
 from hoped_solver.kernels import blocks as kernels
-from hoped_solver.kernels.threads import Part, Result, in_parallel, thread_count
+from hoped_solver.kernels.threads import in_parallel, thread_count
 from hoped_solver.spaces.blocks import PANEL, Block, Sparse, Sum
 from hoped_solver.spaces.memory import Allocator, Stored
 
@@ -56,7 +56,7 @@ class LocalSpace:
         whole = block if block.width == block.data.array.shape[1] else self.compute(block)
         return self._memory.given_away(whole.data)
 
-    def each(self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+    def each[Part, Result](self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
         # On a small graph, a pass takes little longer than the Python around it. Threads with tasks of their own
         # overlap the two, where threads that share each pass would wait.
         if self.nodes > SMALL_GRAPH or len(parts) < 2:

@@ -88,7 +88,7 @@ def _receive(connection: socket.socket) -> tuple[bytes, Exception | None]:
         while chunk := connection.recv(_READ_SIZE):
             chunks.append(chunk)
         failure = errors.KafkaConnectionError("socket disconnected")
-    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+    except BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError:
         pass
     except OSError as error:
         failure = errors.KafkaConnectionError(error)

@@ -12,7 +12,6 @@ import numpy as np
 import xxhash
 
 from hoped_solver.arrays import Array, Matrix
-from hoped_solver.kernels.threads import Part, Result
 from hoped_solver.spaces.blocks import Block, Sparse, Sum, Term
 from hoped_solver.spaces.cluster import tasks
 from hoped_solver.spaces.cluster.connection import Connection, Remote
@@ -97,7 +96,7 @@ class ClusterSpace:
         self.resident.exported.append((array, shards))
         return array
 
-    def each(self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+    def each[Part, Result](self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
         return [work(part) for part in parts]
 
     def signs(self, width: int, seed: int) -> Block:
