@@ -49,6 +49,11 @@ def reply_shares(totals: Floats) -> Floats:
     return shares
 
 
+def balancing(totals: Floats) -> Floats:
+    """All that an entry of Â needs to know of its two nodes."""
+    return np.column_stack((reply_shares(totals), entry_factors(totals)))
+
+
 def packed(matrix: Matrix, decay: Floats | None) -> tuple[Array, ...]:
     """A matrix as the kernels take it."""
     arrays = matrix.indptr.astype(np.int64), matrix.indices, matrix.data, np.zeros(0) if decay is None else decay
@@ -81,8 +86,7 @@ class Balance:
             self._built = None
             starts = [np.concatenate(([0], np.cumsum(sizes))) for sizes in self._sizes.T]
             forward, backward = ((at, np.empty(at[-1], np.int32), np.empty(at[-1], dtype)) for at in starts)
-            nodes = np.column_stack((reply_shares(self.totals), entry_factors(self.totals)))
-            self._each_part(kernels.fill_entries, nodes, forward, backward)
+            self._each_part(kernels.fill_entries, balancing(self.totals), forward, backward)
             self._built = self._csr(*forward), self._csr(*backward)
             del self._both_ways  # seldom needed again, and as large as the graph
         return self._built

@@ -41,6 +41,13 @@ def _entry(root: float, left: float, root_back: float, left_back: float, share_b
 
 
 @inlined
+def _both_entries(edge: Any, back: Any, nodes: Any, i: int, j: int) -> tuple[float, float]:
+    """B_ij and B_ji."""
+    forth = _entry(edge[0], edge[1], back[0], back[1], nodes[j, 0])[0]
+    return forth, _entry(back[0], back[1], edge[0], edge[1], nodes[i, 0])[0]
+
+
+@inlined
 def _place(matrix: Any, i: int, j: int) -> int:
     if i >= len(matrix[0]) - 1:
         return -1
@@ -90,15 +97,20 @@ def fill_entries(out: Any, into: Any, first: int, last: int, nodes: Any, forward
         while a < out[0][i + 1] or b < into[0][i + 1]:
             j, ahead, behind = _next_pair(out, into, i, a, b)
             a, b = a + (ahead >= 0), b + (behind >= 0)
-            (root, left), (root_back, left_back) = _edge(out, ahead), _edge(into, behind)
-            forth = _entry(root, left, root_back, left_back, nodes[j, 0])[0]
-            back = _entry(root_back, left_back, root, left, nodes[i, 0])[0]
+            forth, back = _both_entries(_edge(out, ahead), _edge(into, behind), nodes, i, j)
             if forth != 0:
                 forward[1][at], forward[2][at] = j, forth * nodes[i, 1] * nodes[j, 2]
                 at += 1
             if back != 0:
                 backward[1][at_back], backward[2][at_back] = j, back * nodes[j, 1] * nodes[i, 2]
                 at_back += 1
+
+
+@inlined
+def balanced_pair(matrix: Any, nodes: Any, i: int, j: int, ahead: int, behind: int) -> tuple[float, float]:
+    """Â_ij and Â_ji, from the places of i → j and j → i. `nodes` is as for `fill_entries`."""
+    forth, back = _both_entries(_edge(matrix, ahead), _edge(matrix, behind), nodes, i, j)
+    return forth * nodes[i, 1] * nodes[j, 2], back * nodes[j, 1] * nodes[i, 2]
 
 
 @kernel

@@ -1,8 +1,11 @@
 """Scores how well a node's neighbours fall into two groups. `hoped_solver.ambiguity.scores` has the formulas."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from hoped_solver.kernels.balance import balanced_pair
 from hoped_solver.kernels.jit import kernel, vector_kernel
 
 Floats = NDArray[np.float32]
@@ -160,6 +163,8 @@ def score_nodes(
     out_starts: Longs,
     out_members: Unsigned,
     weights: Floats,
+    decay: Any,
+    balancing: Any,
     beta: float,
     s: Floats,
     t: Floats,
@@ -194,8 +199,11 @@ def score_nodes(
         for a in range(d):
             j = sample[a]
             p, q = _place(out_starts, out_members, j, i), _place(out_starts, out_members, i, j)
-            inward = np.float32(beta * weights[p] * scales[j, 0] if p >= 0 else 0.0)
-            outward = np.float32(beta * weights[q] * scales[j, 1] if q >= 0 else 0.0)
+            if len(balancing):
+                forth, back = balanced_pair((out_starts, out_members, weights, decay), balancing, i, j, q, p)
+            else:
+                forth, back = float(weights[q]) if q >= 0 else 0.0, float(weights[p]) if p >= 0 else 0.0
+            inward, outward = np.float32(beta * back * scales[j, 0]), np.float32(beta * forth * scales[j, 1])
             whole = rest = np.float32(0)
             for k in range(dim):
                 both = s[j, k] + t[j, k]

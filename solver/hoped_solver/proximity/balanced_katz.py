@@ -73,8 +73,8 @@ class BalancedKatz(Proximity):
         gains: Array = np.maximum(cubes / (cubes + HALF_GAIN**3) * taper, LEAST_GAIN * singular_values)
         return gains
 
-    def first_step(self, graph: Graph, beta: float | None) -> tuple[Matrix, float]:
-        return graph.balance.matrices(np.float32)[0], BETA
+    def first_step(self, graph: Graph, beta: float | None) -> float:
+        return float(BETA * graph.unit**0.25)
 
 
 class _OneStepPair(Pair):

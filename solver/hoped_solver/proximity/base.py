@@ -47,9 +47,9 @@ class Proximity(ABC):
         """Each direction's weight in a score. `following` is the first singular value that is left out."""
         return singular_values
 
-    def first_step(self, graph: Graph, beta: float | None) -> tuple[Matrix, float]:
-        """A matrix N and its factor, if S = N (I + S). A factor of 0 says that there is none."""
-        return graph.matrix, 0.0
+    def first_step(self, graph: Graph, beta: float | None) -> float:
+        """If S = N (I + S), the factor that makes N of `graph.matrix`, balanced by any `totals`. Otherwise 0."""
+        return 0.0
 
     def components(self, graph: Graph) -> tuple[Rows, Rows]:
         """A label for each row of S and for each column, such that an entry between two labels is zero."""

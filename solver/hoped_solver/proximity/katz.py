@@ -52,8 +52,8 @@ class Katz(Proximity):
         a = Operator(space, graph.matrix, lambda: graph.transposed)
         return KatzPair(space, a, graph.row_norms, beta * graph.unit, well_conditioned=self.beta is None)
 
-    def first_step(self, graph: Graph, beta: float | None) -> tuple[Matrix, float]:
-        return graph.matrix, (beta or 0.0) * graph.unit
+    def first_step(self, graph: Graph, beta: float | None) -> float:
+        return (beta or 0.0) * graph.unit
 
     def fold_in(self, adjacency: Matrix, solved: Solved, decay: Matrix | None = None) -> FoldIn:
         return KatzFoldIn(solved)
