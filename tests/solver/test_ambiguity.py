@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.linalg import block_diag
 from scipy.stats import rankdata, spearmanr
 from sklearn.metrics import roc_auc_score
 
@@ -76,7 +77,7 @@ def test_each_score_is_the_dense_formula_for_its_split(beta):
 @pytest.mark.parametrize("settings", [{}, {"proximity": RootedPageRank()}])
 def test_a_node_in_two_communities_comes_first_and_is_split_between_them(size, settings):
     rng = np.random.default_rng(0)
-    links = sp.block_diag([rng.random((n, n)) < max(0.05, 5 / n) for n in (size + 2, size)] + [[[0]]]).toarray()
+    links = block_diag(*(rng.random((n, n)) < max(0.05, 5 / n) for n in (size + 2, size)), 0)
     links[-1, :-1] = 1
     matrix = sp.csr_array(links, dtype=np.float32)
     result = ambiguity(matrix, hope(matrix, dim=4, **settings))

@@ -116,8 +116,8 @@ def test_growth_replaces_few_representatives():
 
 def test_a_new_community_earns_a_slot():
     cliques = [np.ones((size, size)) for size in (3, 3, 30)]
-    first = rade(sp.block_diag(cliques[:2]), 2)
-    later = rade(sp.block_diag(cliques), 2, previous=first)
+    first = rade(sp.block_diag([sp.csr_array(clique) for clique in cliques[:2]]), 2)
+    later = rade(sp.block_diag([sp.csr_array(clique) for clique in cliques]), 2, previous=first)
     assert later.describe(20, 1)[0][0] >= 8
 
 

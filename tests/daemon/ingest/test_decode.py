@@ -102,7 +102,7 @@ BAD_RECORDS = [
     (b"\xff\xfe", "UTF-8"),
     (b"\0\0\0\0\x07abc", "schema registry"),
     (b"[" * 100_000, "nested"),
-    (edge(b'"x": ' + b"[" * 100_000 + b"]" * 100_000), "nested"),
+    (edge(b'"x": ' + b"[" * 700_000 + b"]" * 700_000), "nested"),
     (edge(b'"weight": 1' + b"0" * 5000), "digits"),
     (GOOD + b" " * limits.RECORD_BYTES, "limit"),
     (b"[" + b"{}," * limits.EVENTS_IN_RECORD + b"{}]", "limit"),
