@@ -23,7 +23,7 @@ from hoped_solver.arrays import Rows
 from hoped_solver.embedding.result import Embedding
 from hoped_solver.errors import InputError
 from hoped_solver.graph.adjacency import Graph, checked_graph
-from hoped_solver.graph.balance import balancing, row_scales
+from hoped_solver.graph.balance import balancing, packed, row_scales
 from hoped_solver.graph.neighborhoods import NeighborhoodDiff, Neighborhoods, neighborhoods, shares
 from hoped_solver.kernels.patterns import LOW_HALF
 from hoped_solver.kernels.splitting import score_nodes
@@ -111,17 +111,17 @@ def _score(
 ) -> None:
     source, target = _read_only(embedding.source), _read_only(embedding.target)
     # Only the two kinds of Katz have a known contribution of each node to its neighbours.
-    step, beta, totals = weighted.matrix, embedding.proximity.first_step(weighted, embedding.beta), embedding.totals
+    beta, totals = embedding.proximity.first_step(weighted, embedding.beta), embedding.totals
     # An update reads few entries of the balanced matrix, so each is made from the totals when it is needed.
     scales = np.ones((len(source), 2)) if totals is None else row_scales(totals)
     nodes = np.zeros((0, 3)) if totals is None else balancing(totals)
-    decay = np.zeros(0) if weighted.decay is None else np.require(weighted.decay, requirements=["C", "W"])
+    starts, targets, values, decay = packed(weighted.matrix, weighted.decay)
     c_inverse = np.ascontiguousarray(embedding.inverse_gram(), np.float32)
     rarity = 1 / np.maximum(np.diff(graph.closed.starts) - 1, 1).astype(np.float32)
     links = graph.closed.starts, graph.closed.members, graph.ties, rarity
-    edges = step.indptr.astype(np.int64), step.indices.astype(np.int32, copy=False).view(np.uint32)
+    edges = starts, targets.astype(np.int32, copy=False).view(np.uint32)
     vectors = source, target, _read_only(scales), c_inverse
-    weights: tuple[Any, Any, Any, float] = _read_only(step.data), decay, nodes, beta
+    weights: tuple[Any, Any, Any, float] = _read_only(values), decay, nodes, beta
     in_parallel(lambda part: score_nodes(part, *links, *edges, *weights, *vectors, *results), shares(rows, 64))
 
 
