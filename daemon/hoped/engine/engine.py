@@ -13,6 +13,8 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from hoped.engine.analysis import Analysis, RowMap, analyse
+from hoped.engine.coordinates import Coordinates
+from hoped.engine.landmarks import Landmarks
 from hoped.engine.live import LiveVectors
 from hoped.engine.reader import Reader
 from hoped.engine.refresh import Anchors, Progress, Refresh, with_graph_rows
@@ -29,7 +31,7 @@ from hoped.engine.results import (
 )
 from hoped.engine.saved import MODEL_SETTINGS, SavedEngine
 from hoped.engine.state import EngineState
-from hoped.engine.weight_checks import check_weights
+from hoped.engine.weight_checks import check_weights, name_negative_weight
 from hoped.graph import Changes, Graph, GraphRules, Snapshot
 from hoped.graph.edges import COLUMNS
 from hoped.graph.storage import graph_to_arrays
@@ -73,6 +75,9 @@ class Engine:
         self._lock = threading.RLock()
         new = Graph(GraphRules.of(settings), settings.trend), EngineState(graph_id=uuid.uuid4().hex), None
         graph, self._state, embedding = saved.restore(settings) if saved else new
+        self._coordinates = Coordinates()
+        if saved and embedding:
+            self._coordinates = Coordinates.restored(embedding, graph.ids.keys, saved.embedding)
         if graph.oversized:
             kept = np.flatnonzero(graph.occupied())
             graph, embedding = graph.renumbered(kept), embedding and with_graph_rows(embedding, kept)
@@ -150,21 +155,34 @@ class Engine:
             raise TimeoutError
         try:
             model = {name: getattr(self.settings, name) for name in MODEL_SETTINGS}
+            self._forget_gone()
             embedding = self._embedding.to_arrays() if self._embedding else {}
-            yield SavedEngine(self._graph.rules, model, self._state, graph_to_arrays(self._graph, buffers), embedding)
+            graph = graph_to_arrays(self._graph, buffers)
+            embedding |= self._coordinates.to_arrays(erased=graph["erased"]["key"])
+            yield SavedEngine(self._graph.rules, model, self._state, graph, embedding)
         finally:
             self._lock.release()
 
     def continue_from(self, precedent: Precedent) -> None:
         """Go on from what readers have seen. Called before the first refresh."""
         with self._lock:
-            self._state = self._state.continuing(precedent)
+            epoch, self._state = self._state.epoch, self._state.continuing(precedent)
+            if self._state.epoch != epoch:
+                self._coordinates = Coordinates()
+            self._unseat_gone()
             if precedent.proximity:
                 self.settings = self.settings.with_model(precedent.proximity)
 
-    def align_to(self, anchors: NodeVectors) -> None:
-        """Rotate the next refresh onto these vectors."""
-        self._anchors = anchors
+    def align_to(self, anchors: NodeVectors, published: int) -> None:
+        """Rotate the next refresh onto these vectors, which stand for the `published` ones that readers hold."""
+        if not len(anchors.ids) and self._coordinates.latest:
+            return
+        covered = anchors.source.any(axis=1) | anchors.target.any(axis=1)
+        with self._lock:
+            keys = np.append(self._graph.ids.keys, np.uint64(0))[self._graph.ids.find(anchors.ids)]
+            marks = Landmarks.of(keys, anchors.source, anchors.target, covered, len(keys))
+            self._coordinates = self._coordinates.overtaken_by(marks, published)
+            self._anchors = anchors
 
     def add_input(self, name: str) -> None:
         with self._lock:
@@ -200,11 +218,9 @@ class Engine:
     def tidy(self, active_partitions: Collection[int] = ()) -> None:
         """Free the rows of nodes that are gone, and keep memory level under a window even when refreshes are rare."""
         with self._lock:
-            graph = self._graph
-            if self._state.events - self._events_at_expiry > graph.edges // 4:
+            if self._state.events - self._events_at_expiry > self._graph.edges // 4:
                 self.expire(active_partitions)
-            if graph.rows > graph.nodes:
-                graph.recycle(min(self._generations.values(), default=graph.generation + 1))
+            self._forget_gone()
 
     def refresh(
         self, progress: Progress | None = None, announce: Callable[[int], None] | None = None, force: bool = False
@@ -220,7 +236,9 @@ class Engine:
         buffers = self._graph.store.copy_buffers("ends", "weight")
         with self._lock:
             snapshot = self._graph.snapshot(buffers, compact=self._graph.oversized)
-            self._refresh = refresh = Refresh(snapshot, self._state, self._table, self.settings, self._metrics)
+            self._refresh = refresh = Refresh(
+                snapshot, self._state, self._table, self._coordinates, self.settings, self._metrics
+            )
             self._generations["refresh"], self._changes_since_snapshot = snapshot.generation, 0
             anchors = self._anchor_rows(snapshot)
         del buffers  # the snapshot gives them up once it has its matrix
@@ -235,8 +253,10 @@ class Engine:
             else:
                 if announce:
                     announce(refresh.state.version + 1)
-                self._check_weights(snapshot)
-                self._adopt(refresh, *refresh.solve(previous, anchors, progress))
+                name_negative_weight(snapshot, self.settings, self.reader().ids)
+                embedding, record = refresh.solve(previous, anchors, progress)
+                self._check_weights(snapshot, embedding)
+                self._adopt(refresh, embedding, record)
         except Exception:
             with self._lock:  # a node that is gone must leave the output all the same
                 self._tell_refreshed(None, None, self._state.refreshed_events)
@@ -270,7 +290,7 @@ class Engine:
         with self._lock:
             self._analysis, maps["analysis"] = analysis, maps.pop("running")
             self._generations["analysis"] = snapshot.generation
-            self._seat(tuple(self._graph.names(self._graph.find([node or "" for node in representatives]))))
+            self._seat(self._without_gone(representatives))
             if self._listener:
                 rade = analysis.rade.vectors if analysis.rade else None
                 scores = analysis.ambiguity.scores if analysis.ambiguity else None
@@ -285,8 +305,10 @@ class Engine:
     def _change(self, batch: EventBatch, waiting: int) -> tuple[Rows, bool]:
         """Returns the rows whose live vectors changed, and whether those show all the events."""
         changes, state = self._graph.apply(batch), self._state
-        has_erased = state.has_erased or ERASE in batch.op
-        self._update(events=state.events + len(batch), revision=state.revision + 1, has_erased=has_erased)
+        self._update(events=state.events + len(batch), revision=state.revision + 1)
+        if ERASE in batch.op:
+            self._update(has_erased=True)
+            self._unseat_gone()
         self._pending_since = self._pending_since or time.monotonic()
         self._metrics.events.inc(len(batch))
         self._changes_since_snapshot += len(changes)
@@ -310,6 +332,11 @@ class Engine:
         gone = np.unique(pairs.ravel()[~self._graph.occupied(pairs.ravel())])
         self._live.clear(gone)
         return gone
+
+    def _forget_gone(self) -> None:
+        graph = self._graph
+        if graph.rows > graph.nodes:
+            graph.recycle(min(self._generations.values(), default=graph.generation + 1))
 
     def _changed_nodes(self, rows: Rows) -> tuple[LiveNodes | None, pa.LargeStringArray | None]:
         """The vectors of the nodes in these rows, and the ids of those that have just gone."""
@@ -336,9 +363,9 @@ class Engine:
         rows[rows >= 0] = snapshot.rows_of(rows[rows >= 0])
         return rows[rows >= 0], anchors.source[rows >= 0], anchors.target[rows >= 0]
 
-    def _check_weights(self, snapshot: Snapshot) -> None:
-        accepted = self._state.outlying_weight if self._listener and self._embedding else None
-        outlying = check_weights(snapshot, self.settings, accepted, self.reader().ids)
+    def _check_weights(self, snapshot: Snapshot, solved: Embedding) -> None:
+        name, reported, has_readers = self.reader().ids, self._state.outlying_weight, self._listener is not None
+        outlying = check_weights(snapshot, solved, self.settings, name, reported=reported, may_refuse=has_readers)
         with self._lock:
             self._update(outlying_weight=outlying)
 
@@ -361,7 +388,7 @@ class Engine:
                 occupied = self._graph.occupied()
                 live.clear(np.flatnonzero(snapshot.active & ~occupied[: len(snapshot.active)]))
                 self._embedding, self._live, self._table, self._anchors = embedding, live, live.table, None
-                self._generations["embedding"] = snapshot.generation
+                self._generations["embedding"], self._coordinates = snapshot.generation, refresh.coordinates
                 if record:
                     record = replace(record, seconds=time.monotonic() - refresh.started)
                 if self.settings.rade or self.settings.ambiguity:
@@ -392,8 +419,8 @@ class Engine:
 
     def _tell_refreshed(self, vectors: Factorisation | None, record: RefreshRecord | None, events: int) -> None:
         if self._listener:
-            version = record.version if record else self._state.version
-            self._listener(Refreshed(self._roster(), vectors, record, version, self._state.epoch, events))
+            latest = record or self._state
+            self._listener(Refreshed(self._roster(), vectors, record, latest.version, latest.epoch, events))
 
     def _roster(self) -> Roster:
         occupied, listed = self._graph.occupied(), self._listed
@@ -403,8 +430,11 @@ class Engine:
         return Roster(self._graph.ids.texts(rows), rows, complete=listed is None)
 
     def _count(self, refresh: Refresh, record: RefreshRecord) -> None:
+        if record.epoch != self._state.epoch:
+            log.warning("too few vectors are like their earlier ones to keep the coordinates: epoch %d", record.epoch)
         self._update(
             version=record.version,
+            epoch=record.epoch,
             last_refresh=record,
             realign=False,
             refreshed_events=refresh.state.events,
@@ -414,6 +444,15 @@ class Engine:
         self._pending_since = refresh.started if self._state.events > refresh.state.events else None
         self._metrics.refreshes.inc()
         self._metrics.refresh_duration.observe(record.seconds)
+
+    def _without_gone(self, nodes: Sequence[str | None]) -> tuple[str | None, ...]:
+        return tuple(self._graph.names(self._graph.find([node or "" for node in nodes])))
+
+    def _unseat_gone(self) -> None:
+        """An erased id cannot wait for an analysis, which may never succeed. The table keeps its number."""
+        before = self._state.representatives
+        self._update(representatives=self._without_gone(before))
+        self._metrics.representative_changes.inc(self._state.representatives.count(None) - before.count(None))
 
     def _seat(self, representatives: tuple[str | None, ...]) -> None:
         before = self._state.representatives

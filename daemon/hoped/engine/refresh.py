@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from hoped.engine.coordinates import Coordinates
 from hoped.engine.measures import ProvisionalSample, drift
 from hoped.engine.state import EngineState
 from hoped.graph import Changes, Snapshot
@@ -60,10 +61,17 @@ class Refresh:
     """It reads only its own frozen copies, so it needs no lock."""
 
     def __init__(
-        self, snapshot: Snapshot, state: EngineState, table: VectorTable, settings: Settings, metrics: Metrics
+        self,
+        snapshot: Snapshot,
+        state: EngineState,
+        table: VectorTable,
+        coordinates: Coordinates,
+        settings: Settings,
+        metrics: Metrics,
     ) -> None:
         self.started = time.monotonic()
         self.snapshot, self.state = snapshot, state
+        self.coordinates = coordinates  # after the solve, with its result
         self.since: list[Changes] = []  # what the graph has done after the snapshot
         self._settings, self._metrics = settings, metrics
         self._sample = ProvisionalSample(table, snapshot)
@@ -88,7 +96,8 @@ class Refresh:
         if anchors:
             rows, source, target = anchors
             embedding = embedding.aligned_to(source, target, rows=rows)
-        return embedding, self._record(embedding, previous, error)
+        embedding, self.coordinates, goes_on = self.coordinates.follow(embedding, snapshot.keys, self.state.version + 1)
+        return embedding, self._record(embedding, previous, error, self.state.epoch + (not goes_on))
 
     def measure(self, embedding: Embedding) -> None:
         if len(distances := self._sample.distances(embedding)):
@@ -98,12 +107,12 @@ class Refresh:
     def _zero_vectors(self, embedding: Embedding) -> int:
         return self.snapshot.nodes - int(np.count_nonzero(embedding.lengths.any(axis=0)))
 
-    def _record(self, embedding: Embedding, previous: Embedding | None, error: float) -> RefreshRecord:
+    def _record(self, embedding: Embedding, previous: Embedding | None, error: float, epoch: int) -> RefreshRecord:
         """The engine adds `seconds`, and the outbox `moved`."""
         state, settings = self.state, self._settings
         return RefreshRecord(
             version=state.version + 1,
-            epoch=state.epoch,
+            epoch=epoch,
             time=time.time(),
             offsets=state.offsets,
             inputs=state.inputs,

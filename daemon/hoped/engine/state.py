@@ -24,7 +24,7 @@ class EngineState(Struct, kw_only=True, frozen=True):
     version: int = 0
     epoch: int = 1
     last_refresh: RefreshRecord | None = None
-    outlying_weight: float = 0  # one that a refresh has accepted
+    outlying_weight: float = 0  # one that the log has named
     has_erased: bool = False
     slot_table: int = 0
     representatives: tuple[str | None, ...] = ()

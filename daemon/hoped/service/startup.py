@@ -123,8 +123,12 @@ class Startup:
                 f"default, which starts a new epoch, give --proximity {DEFAULT_PROXIMITY}; to stay and hide this "
                 f"message, give --proximity {settings.proximity}"
             )
-        if state.realign and len((anchors := self._outbox.anchors(state.epoch)).ids):
-            self._engine.align_to(anchors)
+        if state.realign:
+            anchors, last = self._outbox.anchors(state.epoch), self._found.last_refresh
+            if len(anchors.ids):
+                self._engine.align_to(anchors, len(self._outbox.published_ids()))
+            elif last and last.epoch == state.epoch:  # no vector is left, but models were trained on them
+                self._engine.align_to(anchors, last.nodes)
         self._publisher.begin()
 
     def _continue_and_save(self, vouches: bool) -> None:

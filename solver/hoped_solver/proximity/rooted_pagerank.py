@@ -21,6 +21,7 @@ class RootedPageRank(Proximity):
     """Mg = I − αP and Ml = (1 − α) I, where P is A with each row that has an edge scaled to sum 1."""
 
     takes_negative_weights = False
+    takes_outlying_weights = True
     alpha: float = 0.5
 
     def __post_init__(self) -> None:
