@@ -4,7 +4,7 @@ import json
 import re
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import numpy as np
@@ -13,10 +13,16 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from prometheus_client.parser import text_string_to_metric_families
 
 from hoped import Subscriber
+from hoped.kafka.address import KafkaAddress
+from hoped.kafka.sink import KafkaSink
+from hoped.publish import outbox
+from hoped.settings import KafkaSettings
 from hoped.synthetic import social_graph
 from tests.support.broker import java, unique_name
 from tests.support.daemon import HOPED, Daemon, hoped
+from tests.support.promises import assert_in_step
 from tests.support.records import Topics, embedding, refresh
+from tests.support.rig import Rig, people
 from tests.support.topics import consume
 from tests.support.waiting import wait_for
 
@@ -24,7 +30,7 @@ GRAPH = social_graph(200, 1500)
 IDS = ["a/é", *GRAPH.ids()[1:]]
 ERASED = IDS[3]
 FIELDS = {
-    "embeddings": {"id", "source", "target", "version", "epoch", "provisional", "in_degree", "trend"},
+    "embeddings": {"id", "source", "target", "version", "epoch", "provisional", "in_degree", "trend", "series"},
     "rade": {"id", "vector", "version", "table"},
     "ambiguity": {"id", "score", "version"},
     "representatives": {"table", "representatives", "version"},
@@ -166,7 +172,7 @@ def test_the_daemon_a_replica_and_a_subscriber_rank_alike_under_a_trend(broker, 
                 assert list(dict(plain.recommend(IDS[row], exclude=known))) != list(dict(found))
 
 
-def test_a_replica_is_ready_only_while_it_holds_a_whole_epoch(broker, tmp_path):
+def test_a_replica_serves_only_whole_epochs_of_the_first_releases_topics(broker, tmp_path):
     with Topics(broker) as topics, replica(topics.url, tmp_path) as client:
 
         def wait_for_readiness(text):
@@ -176,15 +182,85 @@ def test_a_replica_is_ready_only_while_it_holds_a_whole_epoch(broker, tmp_path):
         wait_for_readiness(topics.prefix)
         topics.create()
         wait_for_readiness("no vectors")
-        topics.send(embedding("a", [1], [1]), embedding("b", [2], [2]), refresh())
-        wait_for(lambda: client.get("/v1/status").json()["edges"])
+        topics.send(embedding("a", [1], [1]))
+        wait_for_readiness("still arriving")
+        assert client.get("/v1/score?source=a&target=b").status_code == 503
+        topics.send(embedding("b", [2], [2]), refresh())
         wait_for_readiness("ok\n")
         topics.send(embedding("a", [1, 1], [1, 1], version=2, epoch=2))
-        wait_for_readiness("epoch 2")
-        assert client.get("/v1/score?source=a&target=b").status_code == 404
-        topics.send(embedding("b", [2, 2], [2, 2], version=2, epoch=2), refresh(version=2, epoch=2))
+        wait_for(lambda: "hoped_replica_records_total 4.0" in client.get("/metrics").text)
         wait_for_readiness("ok\n")
+        assert client.get("/v1/score?source=a&target=b").json()["score"] == 2
+        topics.send(embedding("b", [2, 2], [2, 2], version=2, epoch=2), refresh(version=2, epoch=2))
+        wait_for(lambda: client.get("/v1/status").json()["epoch"] == 2)
         assert client.get("/v1/score?source=a&target=b").json()["score"] == 4
+
+
+def test_readers_show_only_whole_vectors_in_a_fill_a_rescaling_and_a_new_epoch(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(outbox, "BUSY_SHARE", 40)
+    monkeypatch.setattr(outbox, "QUIET_SHARE", 40)
+    url, askers = broker.url(prefix := unique_name()), ["n0", "n70", "n149"]
+    broker.create_topic(f"{prefix}.embeddings", partitions=3, configs={"cleanup.policy": "compact"})
+    sink = KafkaSink(KafkaAddress.parse(url), KafkaSettings())
+    rig = Rig(tmp_path / "state", sink=sink, proximity="katz", rade=False, ambiguity=False)
+
+    def send(writes=100):
+        """Returns once the replica has read what was sent."""
+        while writes and rig.daemon.publisher.write_once():
+            writes -= 1
+        sent = sum(len(consume(broker, f"{prefix}.{kind}")) for kind in ("embeddings", "refreshes"))
+        wait_for(lambda: f"hoped_replica_records_total {sent}.0" in client.get("/metrics").text)
+
+    def restart(**settings):
+        rig.daemon.publisher.close()
+        rig.sink = KafkaSink(KafkaAddress.parse(url), KafkaSettings())
+        rig.restart(**settings)
+
+    def assert_waits(reader):
+        def cause():
+            with pytest.raises(TimeoutError) as raised:
+                reader.wait_until_caught_up(0.2)
+            return str(raised.value)
+
+        wait_for(lambda: "still arriving" in cause())
+
+    def rankings():
+        assert client.get("/readyz").status_code == 200
+        answers = (client.get(f"/v1/nodes/{node}/recommend").json()["results"] for node in askers)
+        served = [[(match["id"], match["score"]) for match in answer] for answer in answers]
+        assert served == [graph.recommend(node) for node in askers]
+        return served
+
+    def finish():
+        send()
+        graph.wait_until_caught_up(60)
+        version = rig.engine.state.version
+        wait_for(lambda: (status := client.get("/v1/status").json())["ready"] and status["version"] == version)
+        assert_in_step({node: graph[node]._asdict() for node in graph}, rig.own())
+        return rankings()
+
+    with replica(url, tmp_path) as client, Subscriber(url) as graph, ExitStack() as stack:
+        stack.callback(lambda: rig.daemon.publisher.close())
+        rig.apply(people())
+        for interrupt in (restart, lambda: None):
+            rig.refresh()
+            send(writes=1)
+            assert_waits(graph)
+            assert not graph.whole and client.get("/readyz").status_code == 503
+            assert client.get("/v1/nodes/n149").status_code == 503
+            interrupt()
+        old = finish()
+        for change in (lambda: rig.apply([("heavy", "load")], weight=100), lambda: restart(dim=4)):
+            change()
+            rig.refresh()
+            send(writes=2)
+            with Subscriber(url) as latecomer:
+                assert_waits(graph)
+                assert_waits(latecomer)
+                assert graph.whole and not latecomer.whole and rankings() == old
+                assert old != (old := finish())
+                latecomer.wait_until_caught_up(60)
+                assert [latecomer.recommend(node) for node in askers] == old
 
 
 def test_a_replica_that_cannot_read_stops_with_the_cause(broker, tmp_path):

@@ -11,6 +11,7 @@ from hoped import Subscriber
 from hoped.errors import HopedError
 from hoped.subscriber import UnknownNodeError
 from tests.support.records import Topics, embedding, message, refresh
+from tests.support.topics import expire
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "usearch_index.py"
 TRIANGLE = [
@@ -58,7 +59,7 @@ def test_lookups(topics):
 
 def test_updates_come_once_with_the_newest_vectors_and_end_at_close(topics):
     topics.create()
-    topics.send(*TRIANGLE)
+    topics.send(*TRIANGLE, refresh())
     with Subscriber(topics.url) as graph:
         graph.wait_until_caught_up(60)
         everything, later = graph.updates(existing=True, timeout=0), graph.updates(timeout=0)
@@ -84,14 +85,23 @@ def test_it_waits_for_missing_topics_and_starts_afresh_when_they_are_created_aga
         with pytest.raises(TimeoutError, match=topics.prefix):
             graph.wait_until_caught_up(0.01)
         topics.create()
-        topics.send(embedding("old", [1], [1], version=9, epoch=3))
+        topics.send(embedding("old", [1], [1], version=9, epoch=3), refresh(version=9, epoch=3))
         graph.wait_until_caught_up(60)
         assert (list(graph), graph.outage) == (["old"], None)
         topics.delete()
         topics.create()
-        topics.send(*TRIANGLE)
+        topics.send(*TRIANGLE, refresh())
         graph.wait_until_caught_up(60)
         assert (set(graph), graph.version, graph.epoch) == ({"ann", "bo/é", "17"}, 1, 1)
+
+
+def test_it_does_not_wait_for_a_refresh_record_that_has_expired(broker, topics):
+    topics.create()
+    topics.send(*TRIANGLE, refresh())
+    expire(broker, f"{topics.prefix}.refreshes", before=1)
+    with Subscriber(topics.url) as graph:
+        graph.wait_until_caught_up(60)
+        assert (len(graph), graph.whole, graph.last_refresh) == (3, True, None)
 
 
 def test_kafka_settings_come_from_the_environment_and_a_fault_reaches_the_caller(topics, monkeypatch, tmp_path):
@@ -103,7 +113,7 @@ def test_kafka_settings_come_from_the_environment_and_a_fault_reaches_the_caller
 
 def test_the_index_example_follows_the_topic(topics):
     topics.create()
-    topics.send(*TRIANGLE)
+    topics.send(*TRIANGLE, refresh())
     with subprocess.Popen(
         [sys.executable, EXAMPLE, topics.url, "ann"], stdout=subprocess.PIPE, encoding="utf-8"
     ) as example:

@@ -26,7 +26,7 @@ def serve(address: KafkaAddress, settings: Settings) -> None:
     try:
         while not signals:
             replica.syncer.check()
-            if replica.syncer.loaded:
+            if replica.whole:
                 replica.vectors().prepare()
             time.sleep(0.1)
     finally:

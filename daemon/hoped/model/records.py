@@ -44,6 +44,7 @@ class EmbeddingRecord(Struct, gc=False):
     provisional: bool
     in_degree: Annotated[int, Meta(ge=0, lt=2**53)] = 0
     trend: RecentEdges | None = None
+    series: int = 0  # vectors of one series may be ranked together
 
     @property
     def popularity(self) -> tuple[float, float, float, float]:
@@ -97,6 +98,7 @@ class RefreshRecord(Struct, kw_only=True, frozen=True):
     seconds: float
     drift: float
     moved: int
+    series: int = 0  # the newest of which every vector has been sent
 
 
 class RejectedRecord(Struct):

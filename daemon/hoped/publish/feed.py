@@ -13,7 +13,7 @@ from hoped.model.events import as_text
 from hoped.model.records import Message, as_decimals
 from hoped.publish.ledger import ABSENT, DOUBTFUL, HELD, Ledger
 from hoped.publish.nodes import OutputNodes
-from hoped_solver.arrays import Flags, Rows, Vectors, mapped
+from hoped_solver.arrays import Flags, Rows, Vectors
 
 Tags = NDArray[np.int64]
 # Makes a record from an id, its position in the parcel, and its values.
@@ -56,8 +56,6 @@ class Feed(ABC):
         self._nodes = nodes
         self.ledger = Ledger(width)
         self.top_version = 0  # of what was read back
-        self._version = 0
-        self._engine_rows: Rows = np.zeros(0, np.int32)  # each node's at the time of this feed's result, or -1
 
     def due(self, rows: Rows) -> Rows:
         """Those of `rows` whose record on the topic is missing, too far off, or of a node that is gone."""
@@ -83,14 +81,13 @@ class Feed(ABC):
         values, tags = self._current(rows)
         return Parcel(self, gone, rows, ids, values, tags, self._writer(rows))
 
+    @abstractmethod
     def drop(self, rows: Rows) -> None:
         """Forget the values of nodes that have left the graph."""
-        self._engine_rows[rows[rows < len(self._engine_rows)]] = -1
 
     def keep(self, rows: Rows) -> None:
         """Renumber: row i is what was rows[i]."""
         self.ledger.keep(rows)
-        self._engine_rows = mapped(self._engine_rows, rows)
 
     def read_back(self, latest: dict[str, bytes | None]) -> None:
         """Enter the topic's own records. One that cannot be used is doubtful, and so is sent again or removed."""
@@ -112,21 +109,14 @@ class Feed(ABC):
         self.top_version = max(self.top_version, version)
         return values, tag
 
-    def _take_result(self, version: int) -> None:
-        self._version, self._engine_rows = version, self._nodes.engine_rows.copy()
-
     def _sort(self, rows: Rows) -> tuple[Flags, Flags]:
         """Which rows need a tombstone, and which have a value."""
         self.ledger.reserve(len(self._nodes))
         wanted = self._nodes.in_graph[rows] & (self.ledger.width > 0)
         return ~wanted & (self.ledger.state[rows] != ABSENT), wanted & self._known(rows)
 
-    def _known(self, rows: Rows) -> Flags:
-        return self._result_rows(rows) >= 0
-
     @abstractmethod
-    def _result_rows(self, rows: Rows) -> Rows:
-        """Where each node lies in the arrays of the engine's latest result, or -1."""
+    def _known(self, rows: Rows) -> Flags: ...
 
     @abstractmethod
     def _current(self, rows: Rows) -> tuple[Vectors, Tags]: ...

@@ -8,20 +8,21 @@ import numpy as np
 
 from hoped.engine.results import Analysed, Factorisation, LiveNodes, NodeVectors, Split
 from hoped.model import records
-from hoped.model.popularity import no_popularity
 from hoped.model.records import AmbiguityRecord, EmbeddingRecord, RadeRecord, RecentEdges
+from hoped.publish.current import CurrentVectors
 from hoped.publish.feed import Feed, Tags, Writer
 from hoped.publish.ledger import ABSENT, HELD
 from hoped.publish.nodes import OutputNodes
 from hoped.publish.slot_tables import SlotTables
 from hoped.settings import Settings
-from hoped.vectors.movement import moved
-from hoped_solver.arrays import Flags, Floats, RowOverlay, Rows, Vectors, grown, mapped, norms
+from hoped.vectors.movement import CLASHING_SHARE, clash, moved
+from hoped_solver.arrays import Flags, Floats, Rows, Vectors, mapped, norms
 
 RADE_THRESHOLD = 0.046
 AMBIGUITY_THRESHOLD, AMBIGUITY_FLOOR = 0.046, 1.0
 MOST_ANCHORS = 100_000
 _MEASURED_AT_ONCE = 1 << 14
+_SAMPLED = 2048  # rows that tell whether a refresh clashes with what was sent
 _EPOCH_BITS = 2**32 - 1
 _MULTIPLIERS = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, 9, dtype=np.uint64)
 
@@ -33,32 +34,52 @@ class EmbeddingFeed(Feed):
 
     def __init__(self, nodes: OutputNodes, settings: Settings) -> None:
         super().__init__(nodes, 2 * settings.dim)
-        self.top_epoch = 0  # of what was read back
-        self._dim, self._epoch = settings.dim, 0
-        self._refreshed: Factorisation | None = None
-        self._provisional = RowOverlay(2 * self._dim)
-        self._provisional_popularity = no_popularity(1)  # by the same slots
+        self.top_epoch = self.top_series = 0  # of what was read back
+        self._dim, self._series = settings.dim, 0
+        self._newest: CurrentVectors | None = None
+        self._sending: CurrentVectors | None = None
+
+    @property
+    def holds_back(self) -> bool:
+        """Whether it still sends the vectors of an earlier refresh."""
+        return self._sending is not self._newest
 
     def take_refresh(self, vectors: Factorisation, version: int, epoch: int) -> None:
-        self._take_result(version)
-        self._refreshed, self._epoch, self._provisional = vectors, epoch, RowOverlay(2 * self._dim)
+        """These vectors are held back until `send_newest`."""
+        self._newest = CurrentVectors(vectors, self._nodes.engine_rows.copy(), version, epoch)
         self.take_folded(vectors.folded_last)
 
+    def send_newest(self, series: int) -> None:
+        self._sending, self._series = self._newest, series
+
     def take_folded(self, folded: LiveNodes) -> Rows:
+        assert self._newest
         rows = self._nodes.add(folded.ids)
-        self._overlay(rows, np.hstack((folded.source, folded.target)), folded.popularity)
+        self._newest.overlay(rows, np.hstack((folded.source, folded.target)), folded.popularity)
         return rows
 
+    def newest_clashes(self, rows: Rows) -> bool:
+        """Whether the newest vectors of these rows, sent in part, would leave readers with a poor mixture."""
+        newest, ledger = self._newest, self.ledger
+        assert newest
+        rows = rows[self._nodes.in_graph[rows]]
+        rows = rows[:: len(rows) // _SAMPLED + 1]
+        rows = rows[newest.known(rows)]
+        ledger.reserve(len(self._nodes))
+        held = rows[(ledger.state[rows] != ABSENT) & (ledger.tags[rows] & _EPOCH_BITS == newest.epoch)]
+        if len(rows) - len(held) > CLASHING_SHARE * len(rows):
+            return True
+        current, sent = np.hsplit(newest.values(held), 2), np.hsplit(ledger.values(held), 2)
+        return any(map(clash, current, sent, newest.typical_norms, strict=True))
+
     def drop(self, rows: Rows) -> None:
-        super().drop(rows)
-        self._provisional.slot_of[rows[rows < len(self._provisional.slot_of)]] = 0
+        for vectors in filter(None, {self._sending, self._newest}):
+            vectors.drop(rows)
 
     def keep(self, rows: Rows) -> None:
         super().keep(rows)
-        old, self._provisional = self._provisional, RowOverlay(2 * self._dim)
-        slots = old.slots(rows)
-        kept = slots[slots > 0]
-        self._overlay(np.flatnonzero(slots), old.values[kept], self._provisional_popularity[kept])
+        for vectors in filter(None, {self._sending, self._newest}):
+            vectors.keep(rows)
 
     def anchors(self, epoch: int) -> NodeVectors:
         """The longest vectors that readers hold in this epoch. They decide a rotation, and cost little to keep."""
@@ -70,83 +91,63 @@ class EmbeddingFeed(Feed):
             rows = rows[np.argpartition(-lengths, MOST_ANCHORS)[:MOST_ANCHORS]]
         return NodeVectors(self._nodes.ids.texts(rows), *np.hsplit(ledger.values(rows), 2))
 
-    def _overlay(self, rows: Rows, values: Vectors, popularity: Floats) -> None:
-        slots = self._provisional.claim(rows)
-        self._provisional_popularity = grown(self._provisional_popularity, self._provisional.used)
-        self._provisional.values[slots], self._provisional_popularity[slots] = values, popularity
-
-    def _result_rows(self, rows: Rows) -> Rows:
-        found = mapped(self._engine_rows, rows)
-        if refreshed := self._refreshed:
-            solved = (found >= 0) & (found < len(refreshed.solved))
-            solved[solved] = refreshed.solved[found[solved]]
-            found[~solved] = -1
-        return found
-
     def _known(self, rows: Rows) -> Flags:
-        known: Flags = super()._known(rows) | np.logical_or(*self._folded_slots(rows))
-        return known
-
-    def _folded_slots(self, rows: Rows) -> tuple[Rows, Rows]:
-        """Each node's slot among the vectors that were folded after the refresh, and among those folded during it."""
-        found = mapped(self._engine_rows, rows)
-        during = mapped(self._refreshed.folded.slot_of, found).clip(0) if self._refreshed else np.zeros_like(found)
-        return self._provisional.slots(rows), during
+        return self._sending.known(rows) if self._sending else np.zeros(len(rows), np.bool_)
 
     def _current(self, rows: Rows) -> tuple[Vectors, Tags]:
-        refreshed = self._refreshed
-        assert refreshed
-        after, during = self._folded_slots(rows)
-        values = self._provisional.values[after]
-        older, solved = np.flatnonzero((after == 0) & (during > 0)), np.flatnonzero(after + during == 0)
-        values[older], found = refreshed.folded.values[during[older]], self._engine_rows[rows[solved]]
-        values[solved, : self._dim], values[solved, self._dim :] = refreshed.source[found], refreshed.target[found]
-        return values, _embedding_tags(self._epoch, self._popularity(rows))
-
-    def _popularity(self, rows: Rows) -> Floats:
-        refreshed = self._refreshed
-        assert refreshed
-        after, during = self._folded_slots(rows)
-        values = np.where(after[:, None] > 0, self._provisional_popularity[after], refreshed.folded_popularity[during])
-        solved = np.flatnonzero(after + during == 0)
-        values[solved] = refreshed.popularity[self._engine_rows[rows[solved]]]
-        return values
+        assert self._sending
+        return self._sending.values(rows), _embedding_tags(self._sending.epoch, self._sending.popularity(rows))
 
     def _moved(self, values: Vectors, tags: Tags, sent: Vectors, sent_tags: Tags) -> Flags:
-        assert self._refreshed
-        typical = np.tile(self._refreshed.typical_norms, len(values))
+        assert self._sending
+        typical = np.tile(self._sending.typical_norms, len(values))
         sides = moved(values.reshape(-1, self._dim), sent.reshape(-1, self._dim), typical)
         due: Flags = sides[0::2] | sides[1::2] | (tags != sent_tags)
         return due
 
     def _writer(self, rows: Rows) -> Writer:
-        dim, version, epoch = self._dim, self._version, self._epoch
-        provisional = np.logical_or(*self._folded_slots(rows)).tolist()
-        popularity = self._popularity(rows).tolist()
+        assert self._sending
+        dim, version, epoch, series = self._dim, self._sending.version, self._sending.epoch, self._series
+        provisional, popularity = self._sending.provisional(rows).tolist(), self._sending.popularity(rows).tolist()
 
         def record(node: str, index: int, both: list[float]) -> EmbeddingRecord:
             in_degree, *recent = popularity[index]
             trend = RecentEdges(*recent) if recent[0] else None
             return EmbeddingRecord(
-                node, both[:dim], both[dim:], version, epoch, provisional[index], int(in_degree), trend
+                node, both[:dim], both[dim:], version, epoch, provisional[index], int(in_degree), trend, series
             )
 
         return record
 
     def _decode(self, value: bytes) -> tuple[Sequence[float], int, int]:
         record = msgspec.json.decode(value, type=EmbeddingRecord)
-        self.top_epoch = max(self.top_epoch, record.epoch)
+        self.top_epoch, self.top_series = max(self.top_epoch, record.epoch), max(self.top_series, record.series)
         return record.source + record.target, _embedding_tag(record), record.version
 
 
 class _AnalysisFeed(Feed):
-    _analysed_rows: Rows = np.zeros(0, np.int32)
+    def __init__(self, nodes: OutputNodes, width: int) -> None:
+        super().__init__(nodes, width)
+        self._version = 0
+        self._engine_rows: Rows = np.zeros(0, np.int32)  # each node's at the time of the analysis, or -1
+        self._analysed_rows: Rows = np.zeros(0, np.int32)
+
+    def drop(self, rows: Rows) -> None:
+        self._engine_rows[rows[rows < len(self._engine_rows)]] = -1
+
+    def keep(self, rows: Rows) -> None:
+        super().keep(rows)
+        self._engine_rows = mapped(self._engine_rows, rows)
 
     def _take_analysis(self, analysed: Analysed) -> None:
-        self._take_result(analysed.version)
-        self._analysed_rows = analysed.rows
+        self._version, self._analysed_rows = analysed.version, analysed.rows
+        self._engine_rows = self._nodes.engine_rows.copy()
+
+    def _known(self, rows: Rows) -> Flags:
+        return self._result_rows(rows) >= 0
 
     def _result_rows(self, rows: Rows) -> Rows:
+        """Where each node lies in the arrays of the analysis, or -1."""
         return mapped(self._analysed_rows, mapped(self._engine_rows, rows))
 
 

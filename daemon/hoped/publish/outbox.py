@@ -4,9 +4,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,6 +16,7 @@ from hoped.graph.ids import IdTable, too_many_spare
 from hoped.metrics import Metrics
 from hoped.model.records import REFRESHES, REJECTED, REPRESENTATIVES, Message, RefreshRecord
 from hoped.model.sink import SinkPosition
+from hoped.publish.announcer import Announcer
 from hoped.publish.feed import Feed, Parcel
 from hoped.publish.feeds import AmbiguityFeed, EmbeddingFeed, RadeFeed
 from hoped.publish.latency import Arrivals, Latency
@@ -35,14 +35,6 @@ MOST_NOTICES = 10_000  # ingest waits while more rejections and refresh records 
 BUSY_SHARE, QUIET_SHARE, QUIET_AFTER = 100, 2000, 2.0
 ROWS_COMPARED = 2048  # under the lock at a time
 MOST_TIMED_BATCHES = 10_000  # that wait in an outage; older ones go unmeasured
-
-
-class _Announcement(NamedTuple):
-    """A refresh record, which goes out once the sweep has sent every vector that the refresh moved."""
-
-    after: Cursor
-    swept_before: int
-    record: RefreshRecord
 
 
 @dataclass
@@ -83,14 +75,14 @@ class Outbox:
         self._feeds: tuple[Feed, ...] = self._embeddings, self._rade, self._ambiguity
         self._sweeps: dict[Feed, Sweep] = {feed: Sweep() for feed in self._feeds}
         self._notices: deque[Message] = deque()  # rejections and refresh records, until acknowledged
-        self._announcements: deque[_Announcement] = deque()
+        self._announcer = Announcer()
         self._fresh: list[Rows] = []
         self._fresh_count = 0
         self._fresh_at = -np.inf
         self._fresh_arrivals: Arrivals = []
         self._unrefreshed_arrivals: deque[tuple[int, Floats]] = deque(maxlen=MOST_TIMED_BATCHES)
         self._unswept_arrivals: deque[tuple[Cursor, Floats]] = deque(maxlen=MOST_TIMED_BATCHES)
-        self._version = self._swept = self._in_flight = 0
+        self._version = self._refreshed_events = self._swept = self._in_flight = 0
         self._tables_due = False
         self._has_departed = False  # a node that is gone still has its id here
         self._tidy_when_idle = False
@@ -103,7 +95,7 @@ class Outbox:
 
     @property
     def unsent_notices(self) -> int:
-        return len(self._announcements) + len(self._notices)
+        return len(self._announcer) + len(self._notices)
 
     @property
     def congested(self) -> bool:
@@ -127,7 +119,9 @@ class Outbox:
         shipment = Shipment()
         with self._lock:
             self._announce()
-        room = QUIET_SHARE if time.monotonic() > self._fresh_at + QUIET_AFTER else BUSY_SHARE
+        # Readers hold a series back until it is whole, and its fresh vectors with it, so it goes at full speed.
+        hurried = self._announcer.series_end is not None or time.monotonic() > self._fresh_at + QUIET_AFTER
+        room = QUIET_SHARE if hurried else BUSY_SHARE
         backlog: list[tuple[Feed, Rows]] = []
         for feed, sweep in self._sweeps.items():
             due = []
@@ -169,19 +163,20 @@ class Outbox:
             if self.position is None:
                 return None
             notices = [(notice.topic, msgspec.Raw(notice.value or b"")) for notice in self._notices]
-            refreshes = [announcement.record for announcement in self._announcements]
+            announced = self._announcer.records, self._announcer.series, self._announcer.whole_series
             offsets, text = self._nodes.ids.packed(np.arange(len(self._nodes)), only=self._published())
             arrays: dict[str, np.ndarray] = {"id_offsets": offsets, "id_text": text}
             for feed in self._feeds:
                 arrays |= {f"{feed.topic}/{name}": a for name, a in feed.ledger.to_arrays(len(self._nodes)).items()}
             return SavedOutbox(
-                OutputState(dict(self.position), dict(self._tables.published), notices, refreshes), arrays
+                OutputState(dict(self.position), dict(self._tables.published), notices, *announced), arrays
             )
 
     def restore_ledgers(self, saved: SavedOutbox) -> None:
         """Only for an output that still holds what it held at the checkpoint."""
         with self._lock:
             self._tables.published = dict(saved.state.tables)
+            self._announcer.continue_from(saved.state.series, saved.state.whole_series)
             self._nodes.replace(IdTable.of(saved.arrays["id_offsets"], saved.arrays["id_text"]))
             for feed in self._feeds:
                 feed.ledger.load({name: saved.arrays[f"{feed.topic}/{name}"] for name in ("state", "tags", "values")})
@@ -192,18 +187,24 @@ class Outbox:
     def restore_unsent(self, saved: OutputState, announced: int) -> None:
         """Queue what was waiting, but for the refresh records up to version `announced`."""
         with self._lock:
+            refreshes = []
             for topic, value in saved.notices:
-                if topic != REFRESHES or msgspec.json.decode(value, type=RefreshRecord).version > announced:
+                if topic == REFRESHES:  # it waits for a sweep again, since this may be another output
+                    refreshes.append(msgspec.json.decode(value, type=RefreshRecord))
+                else:
                     self._notices.append(Message(topic, None, bytes(value)))
-            after_first_sweep = (self._sweeps[self._embeddings].at[0] + 1, 0)
-            unsent = (record for record in saved.refreshes if record.version > announced)
-            self._announcements.extend(_Announcement(after_first_sweep, 0, record) for record in unsent)
+            self._announcer.unswept += [record for record in refreshes + saved.refreshes if record.version > announced]
 
     def read_back(self, batches: Iterable[list[Message]], found: ReadBack) -> ReadBack:
         """Enter the output's own records in the ledgers, and add them to what was `found` before."""
         for messages in batches:
             with self._lock:
                 found = enter_records(messages, self._feeds, self._tables, found)
+        with self._lock:
+            whole_series = found.last_refresh.series if found.last_refresh else 0
+            self._announcer.continue_from(self._embeddings.top_series, whole_series)
+        if self.position is not None and not found.continues:
+            found = replace(found, needs_refresh=True)
         versions = (feed.top_version for feed in self._feeds)
         return found.with_ledgers(max(versions), self._embeddings.top_epoch, *self._tables.newest_published())
 
@@ -217,7 +218,9 @@ class Outbox:
             return self._embeddings.anchors(epoch)
 
     def _take_changes(self, applied: Applied) -> None:
-        changed = [self._embeddings.take_folded(applied.folded)] if applied.folded else []
+        folded = [self._embeddings.take_folded(applied.folded)] if applied.folded else []
+        held_back = self._embeddings.holds_back
+        changed = [] if held_back else folded
         if applied.gone is not None:
             gone = self._nodes.ids.find(applied.gone)
             changed.append(self._drop(gone[gone >= 0]))
@@ -225,8 +228,8 @@ class Outbox:
             self._fresh += changed
             self._fresh_count += sum(map(len, changed))
             self._fresh_at = time.monotonic()
-        if applied.arrivals is not None and applied.awaits_refresh_of:
-            self._unrefreshed_arrivals.append((applied.awaits_refresh_of, applied.arrivals))
+        if applied.arrivals is not None and (applied.awaits_refresh_of or held_back):
+            self._unrefreshed_arrivals.append((applied.awaits_refresh_of or 0, applied.arrivals))
         elif applied.arrivals is not None and self._fresh:
             self._fresh_arrivals.append(applied.arrivals)
         if self._fresh_count > MOST_FRESH:
@@ -238,17 +241,32 @@ class Outbox:
         if self._has_departed:
             self._tidy_when_idle = True
             self._forget_unpublished()
-        self._version = refreshed.version
-        if refreshed.vectors:
-            self._embeddings.take_refresh(refreshed.vectors, refreshed.version, refreshed.epoch)
-        arrivals = []
-        while self._unrefreshed_arrivals and self._unrefreshed_arrivals[0][0] <= refreshed.events:
-            arrivals.append(self._unrefreshed_arrivals.popleft()[1])
-        after = self._sweep_embeddings(arrivals)
+        self._version, self._refreshed_events = refreshed.version, refreshed.events
         if refreshed.record:
-            self._announcements.append(_Announcement(after, self._swept, refreshed.record))
+            self._announcer.unswept.append(refreshed.record)
+        if refreshed.vectors:
+            waiting = self._embeddings.holds_back
+            self._embeddings.take_refresh(refreshed.vectors, refreshed.version, refreshed.epoch)
+            if not (waiting or self._newest_spoils_series()):
+                self._send_newest()
+        else:
+            self._sweep_embeddings([])
         if not (refreshed.vectors and self._analyses):
             self._sweep_analysis()
+
+    def _newest_spoils_series(self) -> bool:
+        """Then the series is finished first. Begun anew at each such refresh, it might never be whole."""
+        if (end := self._announcer.series_end) is None:
+            return False
+        return self._embeddings.newest_clashes(self._sweeps[self._embeddings].behind(end, len(self._nodes)))
+
+    def _send_newest(self) -> None:
+        arrivals = []
+        while self._unrefreshed_arrivals and self._unrefreshed_arrivals[0][0] <= self._refreshed_events:
+            arrivals.append(self._unrefreshed_arrivals.popleft()[1])
+        clashes = self._embeddings.newest_clashes(np.arange(len(self._nodes)))
+        self._announcer.begin_round(self._version, self._sweep_embeddings(arrivals), self._swept, clashes)
+        self._embeddings.send_newest(self._announcer.series)
 
     def _take_analysis(self, analysed: Analysed) -> None:
         self._rade.take_analysis(analysed)
@@ -318,12 +336,11 @@ class Outbox:
         while self._unswept_arrivals and self._unswept_arrivals[0][0] <= reached:
             arrivals.append(self._unswept_arrivals.popleft()[1])
         self.latency.observe(arrivals)
-        while self._announcements and self._announcements[0].after <= reached:
-            _, swept_before, record = self._announcements[0]
-            record = msgspec.structs.replace(record, moved=self._swept - swept_before)
+        for record in self._announcer.due(reached, self._swept):
             self._metrics.moved.set(min(1, record.moved / max(record.nodes, 1)))
             self._notices.append(Message(REFRESHES, None, msgspec.json.encode(record)))
-            self._announcements.popleft()
+        if self._embeddings.holds_back and self._announcer.series_end is None:
+            self._send_newest()
 
     def _published(self) -> Flags:
         """For each row, whether any topic may hold a record of it."""

@@ -85,7 +85,8 @@ class Ownership:
             version=max(found.version, begun_version),
             epoch=top_epoch,
             fits=fits,
-            has_vectors=found.vector_epoch > 0,
+            # Either way the engine refreshes, though its graph may not have changed.
+            has_vectors=found.vector_epoch > 0 or (found.needs_refresh and state.last_refresh is not None),
             slot_table=found.slot_table,
             representatives=found.representatives,
             graph_id=last.graph_id if last and not self._replaces else None,

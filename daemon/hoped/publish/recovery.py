@@ -18,6 +18,7 @@ class ReadBack:
     continues: bool = False  # the output still holds what it held at the checkpoint
     records: int = 0
     last_refresh: RefreshRecord | None = None
+    needs_refresh: bool = False  # some readers may have no refresh record to tell them that their copy is whole
     version: int = 0
     vector_epoch: int = 0  # 0 without a vector
     slot_table: int = 0
@@ -30,10 +31,12 @@ class ReadBack:
 
 def enter_records(messages: list[Message], feeds: Sequence[Feed], tables: SlotTables, found: ReadBack) -> ReadBack:
     by_topic, newest = {feed.topic: feed for feed in feeds}, found.last_refresh
+    needs_refresh = found.needs_refresh
     latest: dict[str, dict[str, bytes | None]] = {topic: {} for topic in by_topic}
     for topic, key, value in messages:
         if topic == REFRESHES:
             newest = _newer(newest, value)
+            needs_refresh = value == IN_DOUBT
         elif topic == REPRESENTATIVES:
             tables.enter(key or "", value)
         elif key and topic in latest:
@@ -43,7 +46,7 @@ def enter_records(messages: list[Message], feeds: Sequence[Feed], tables: SlotTa
     for topic, records in latest.items():
         if records:
             by_topic[topic].read_back(records)
-    return replace(found, records=found.records + len(messages), last_refresh=newest)
+    return replace(found, records=found.records + len(messages), last_refresh=newest, needs_refresh=needs_refresh)
 
 
 def _newer(newest: RefreshRecord | None, value: bytes | None) -> RefreshRecord | None:

@@ -14,6 +14,8 @@ class OutputState(msgspec.Struct):
     tables: dict[int, list[str | None] | None]
     notices: list[tuple[str, msgspec.Raw]]  # topic and value, not yet acknowledged
     refreshes: list[RefreshRecord]  # whose vectors were not all sent yet
+    series: int = 0  # the newest that was begun
+    whole_series: int = 0
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,12 @@ class Sweep:
         start = self.at[1]
         return np.arange(start, min(rows, start + min(most, self.remaining(rows))), dtype=np.int64)
 
+    def behind(self, goal: Cursor, rows: int) -> NDArray[np.int64]:
+        """The rows that have been visited in the round that ends at `goal`."""
+        (lap, row), (last_lap, first_row) = self.at, goal
+        visited = min(rows, (lap - last_lap + 1) * rows + row - first_row)
+        return np.arange(first_row, first_row + visited, dtype=np.int64) % max(rows, 1)
+
     def advance(self, count: int, rows: int) -> None:
         lap, row = self.at
         self.at = (lap, row + count) if row + count < rows else (lap + 1, 0)

@@ -124,6 +124,7 @@ def similar(view: Nodes, node: str, k: int, side: Side = "both") -> Matches:
 def score(view: Nodes, source: str, target: str) -> Score:
     answer = scores(view, [(source, target)])
     if answer.scores[0] is None:
+        row_of(view, answer.unknown[0])  # a replica may know that the node is on its way
         raise UnknownNodeError(answer.unknown[0])
     return Score(source, target, answer.scores[0], answer.version, answer.epoch)
 

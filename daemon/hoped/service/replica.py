@@ -1,8 +1,10 @@
 """A read replica: the query API, fed by the output topics alone."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
@@ -12,6 +14,8 @@ from hoped.model.status import Status
 from hoped.settings import Settings
 from hoped.subscriber.mirror import Mirror
 from hoped.subscriber.syncer import Syncer
+
+_LOADING = "this replica is still loading, and cannot tell yet whether there is such a node"
 
 
 class Replica(Mirror):
@@ -26,16 +30,26 @@ class Replica(Mirror):
         self._registry.register(self)
 
     def row(self, node: str) -> int | None:
-        loaded, row = self.syncer.loaded, super().row(node)
-        if row is None and not loaded:
-            raise UnavailableError("this replica is still loading, and cannot tell yet whether there is such a node")
+        # In this order, since the node may be shown at any moment.
+        whole, held_back, row = self.whole, self.is_held_back(node), super().row(node)
+        if row is None and not whole:
+            raise UnavailableError(_LOADING)
+        if row is None and held_back:
+            raise UnavailableError("this node comes with a refresh whose vectors are still arriving")
         return row
+
+    def rows(self, nodes: Sequence[str]) -> NDArray[np.int64]:
+        whole, rows = self.whole, super().rows(nodes)
+        if not whole and (rows < 0).any():
+            raise UnavailableError(_LOADING)
+        return rows
 
     def current(self) -> Mirror:
         return self
 
     def status(self) -> Status:
-        reasons, outage = self.why_not_ready(), self.syncer.outage
+        reasons, arriving = self.why_not_ready(), self.arriving
+        overdue = arriving and time.monotonic() - arriving[0].begun > self._stall_after
         return Status.of(
             self.last_refresh,
             nodes=self.nodes,
@@ -46,7 +60,7 @@ class Replica(Mirror):
             rejected=self.skipped,
             input_lag=self.syncer.lag,
             ready=not reasons,
-            problems=reasons or ([outage] if outage else []),
+            problems=reasons or ([self.syncer.awaited] if self.syncer.outage or overdue else []),
         )
 
     def why_not_alive(self) -> list[str]:
@@ -54,15 +68,11 @@ class Replica(Mirror):
         return [f"the reading loop has not come round for {silence:.0f} s"] if silence > self._stall_after else []
 
     def why_not_ready(self) -> list[str]:
-        syncer, refresh = self.syncer, self.last_refresh
-        if syncer.outage and (not syncer.loaded or time.monotonic() - syncer.last_contact > self._stall_after):
-            return [syncer.outage]
-        if not syncer.loaded:
-            return [f"catching up: {syncer.lag} records to go"]
+        syncer = self.syncer
+        if not self.whole or (syncer.outage and time.monotonic() - syncer.last_contact > self._stall_after):
+            return [syncer.awaited]
         if not self.vectors().dim:
             return ["no vectors have been published yet"]
-        if refresh and refresh.epoch < self.epoch:
-            return [f"the vectors of epoch {self.epoch} are still arriving"]
         return [self.trend_problem] if self.trend_problem else self.why_not_alive()
 
     def metrics(self) -> bytes:

@@ -52,7 +52,10 @@ class Subscriber:
         self._syncer.start()
 
     def wait_until_caught_up(self, timeout: float | None = None) -> None:
-        """Return once all that was published before this call is held. Raises `TimeoutError` with the cause."""
+        """Return once the copy is whole, and shows all that was published before this call.
+
+        Raises `TimeoutError` with the cause.
+        """
         self._syncer.wait_until_caught_up(timeout)
 
     def close(self) -> None:
@@ -66,8 +69,13 @@ class Subscriber:
         self.close()
 
     @property
+    def whole(self) -> bool:
+        """Whether every node of a refresh is held. Until then, an unknown node may be one that has yet to come."""
+        return self._mirror.whole
+
+    @property
     def version(self) -> int:
-        """The newest version seen."""
+        """The newest version that the copy shows."""
         return self._mirror.version
 
     @property

@@ -2,9 +2,8 @@
 
 import logging
 import threading
-import weakref
-from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hoped.model import records
-from hoped.model.popularity import COUNT
 from hoped.model.records import (
     AmbiguityRecord,
     EmbeddingRecord,
@@ -21,8 +19,10 @@ from hoped.model.records import (
     RefreshRecord,
     RepresentativesRecord,
 )
+from hoped.subscriber.node_rows import NodeRows
+from hoped.subscriber.staging import Staging
 from hoped.subscriber.updates import PendingUpdates, Update
-from hoped.vectors.store import VectorStore
+from hoped.subscriber.vector_copy import Series, VectorCopy, series_of
 from hoped.vectors.table import VectorTable
 from hoped_solver.arrays import Rows, Vectors, grown
 
@@ -35,12 +35,11 @@ _DECODERS: dict[str, msgspec.json.Decoder[Any]] = {
     records.AMBIGUITY: msgspec.json.Decoder(AmbiguityRecord),
     records.REFRESHES: msgspec.json.Decoder(RefreshRecord),
 }
-# A free row waits behind this many others, so that a running query does not find another node in it.
 _RESTING_ROWS = 4096
 
 
 class Mirror:
-    """Holds vectors of the newest epoch only. It is a `hoped.query.view.Nodes`.
+    """Shows the vectors of one series, and holds later ones back until `confirm`. It is a `hoped.query.view.Nodes`.
 
     It ranks by the records' trend. A `trend` of 0 leaves that out, and any other is the one that they should have.
     """
@@ -48,24 +47,53 @@ class Mirror:
     def __init__(self, trend: float | None = None) -> None:
         self._trend = trend
         self.changed = threading.Condition()
-        self.version = self.epoch = self.nodes = 0
-        self.last_refresh: RefreshRecord | None = None
+        self.last_refresh: RefreshRecord | None = None  # of the shown vectors
         self.records_read = self.skipped = 0
-        self._store = VectorStore(0)
-        self._followers: weakref.WeakSet[PendingUpdates] = weakref.WeakSet()
-        # A node keeps its row while any topic has a record of it, since the topics arrive in no common order.
-        self._rows: dict[str, int] = {}
-        self._ids: list[str | None] = []
-        self._free: deque[int] = deque()
-        self._has_vectors = np.zeros(0, bool)
-        self._provisional = np.zeros(0, bool)
-        self._versions = np.zeros(0, np.int64)
+        self._announced: RefreshRecord | None = None  # the newest
+        self._rows = NodeRows(_RESTING_ROWS, self._is_in_use, self._add_row)
+        self._staging = Staging(self._rows, self.changed, trend != 0, partial(self._skip, records.EMBEDDINGS))
         self._ambiguity = np.zeros(0, np.float32)  # NaN where there is none
         self._rade: list[tuple[int, bytes] | None] = []
         self._splits: dict[int, tuple[list[str], list[str]]] = {}
         self._slot_tables: dict[str, RepresentativesRecord] = {}
 
-    def apply(self, messages: Sequence[Message]) -> None:
+    @property
+    def whole(self) -> bool:
+        return self._staging.whole
+
+    @property
+    def series(self) -> Series:
+        return self._shown.series
+
+    @property
+    def nodes(self) -> int:
+        return self._shown.nodes
+
+    @property
+    def epoch(self) -> int:
+        return self._shown.epoch
+
+    @property
+    def version(self) -> int:
+        return max(self._shown.version, refresh.version if (refresh := self.last_refresh) else 0)
+
+    @property
+    def arriving(self) -> list[VectorCopy]:
+        """The series of which only a part is known to have come, oldest first."""
+        return self._staging.arriving
+
+    @property
+    def unconfirmed(self) -> RefreshRecord | None:
+        """A refresh record that would make a difference if it were passed to `confirm`."""
+        if (record := self._announced) is None:
+            return None
+        completes = any(copy.series <= series_of(record) for copy in self.arriving)
+        is_empty = not (self.whole or self.arriving or record.nodes)
+        return record if completes or is_empty or record is not self.last_refresh else None
+
+    def apply(self, messages: Sequence[Message], current: bool = False) -> None:
+        """`current` says that the messages were read soon after they were written."""
+        vectors: list[tuple[str, EmbeddingRecord | None]] = []
         latest: dict[str, dict[str, Any]] = {topic: {} for topic in _DECODERS}
         for topic, key, value in messages:
             try:
@@ -77,10 +105,12 @@ class Mirror:
                 self._note_refresh(record)
             elif key is None:
                 self._skip(topic, "it has no key")
+            elif topic == records.EMBEDDINGS:
+                vectors.append((key, record))
             else:
                 latest[topic][key] = record
         with self.changed:
-            self._apply_embeddings(latest[records.EMBEDDINGS])
+            self._staging.apply(vectors, current)
             tables = self._slot_tables | latest[records.REPRESENTATIVES]
             self._slot_tables = {key: table for key, table in tables.items() if table is not None}
             for node, record in latest[records.RADE].items():
@@ -90,19 +120,34 @@ class Mirror:
             self.records_read += len(messages)
             self.changed.notify_all()
 
+    def confirm(self, record: RefreshRecord | None) -> None:
+        """All that was published before `record` has been applied. With None, take all that has come for whole."""
+        if arriving := self.arriving:
+            self._staging.complete(series_of(record) if record else arriving[-1].series)
+        elif record and not record.nodes:
+            self._staging.complete(self.series)
+        with self.changed:
+            self.last_refresh = record
+            self._note_refresh(self._announced)
+            self.changed.notify_all()
+
     def clear(self) -> None:
         with self.changed:
-            for node in list(self._rows):
+            self._staging.clear()
+            for node in list(self._rows.row_of):
                 self._set_rade(node, None)
                 self._set_ambiguity(node, None)
-            self._begin_epoch(0, dim=0)
-            self.version, self.last_refresh, self._slot_tables = 0, None, {}
+            self.last_refresh = self._announced = None
+            self._slot_tables = {}
             self.changed.notify_all()
+
+    def is_held_back(self, node: str) -> bool:
+        return (row := self._rows.row_of.get(node)) is not None and self._staging.holds_back(row)
 
     def follow(self, existing: bool) -> PendingUpdates:
         with self.changed:
             changes = PendingUpdates(self.node_ids() if existing else ())
-            self._followers.add(changes)
+            self._staging.followers.add(changes)
             return changes
 
     def take(self, changes: PendingUpdates, count: int) -> list[Update]:
@@ -113,22 +158,18 @@ class Mirror:
 
     def look_up(self, nodes: Sequence[str]) -> list[Update]:
         with self.changed:
-            rows = [self._held(node) for node in nodes]
+            shown, rows = self._shown, [self._held(node) for node in nodes]
             vectors = zip(*self.vectors().read([row for row in rows if row is not None]), strict=True)
             return [
                 self._removal(node)
                 if row is None
-                else Update(node, *next(vectors), int(self._versions[row]), self.epoch, bool(self._provisional[row]))
+                else Update(node, *next(vectors), int(shown.versions[row]), shown.epoch, bool(shown.provisional[row]))
                 for node, row in zip(nodes, rows, strict=True)
             ]
 
     def node_ids(self) -> list[str]:
         with self.changed:
-            return [
-                node
-                for node, held in zip(self._ids, self._has_vectors.tolist(), strict=False)
-                if held and node is not None
-            ]
+            return self._rows.names(self._shown.rows)
 
     @property
     def trend_problem(self) -> str | None:
@@ -142,23 +183,23 @@ class Mirror:
         )
 
     def vectors(self) -> VectorTable:
-        return self._store.table
+        return self._shown.table
 
     def row(self, node: str) -> int | None:
         return self._held(node)
 
     def _held(self, node: str) -> int | None:
-        row = self._rows.get(node)
-        return row if row is not None and self._has_vectors[row] else None
+        row = self._rows.row_of.get(node)
+        return row if row is not None and self._shown.held[row] else None
 
     def rows(self, nodes: Sequence[str]) -> NDArray[np.int64]:
-        return np.array([-1 if (row := self.row(node)) is None else row for node in nodes], np.int64)
+        return np.array([-1 if (row := self._held(node)) is None else row for node in nodes], np.int64)
 
     def ids(self, rows: Rows) -> list[str | None]:
-        return [self._ids[row] if self._has_vectors[row] else None for row in rows]
+        return [self._rows.ids[row] if self._shown.held[row] else None for row in rows]
 
     def occupied(self) -> NDArray[np.bool_]:
-        return self._has_vectors[: len(self._ids)].copy()
+        return self._shown.held[: len(self._rows.ids)].copy()
 
     def out_neighbours(self, row: int) -> None:
         return None
@@ -184,108 +225,50 @@ class Mirror:
 
     def most_ambiguous(self, count: int) -> NDArray[np.integer]:
         with self.changed:
-            used = slice(len(self._ids))
-            rows = np.flatnonzero((self._ambiguity[used] > 0) & self._has_vectors[used])
+            used = slice(len(self._rows.ids))
+            rows = np.flatnonzero((self._ambiguity[used] > 0) & self._shown.held[used])
             scores = self._ambiguity[rows]
         top = np.argpartition(-scores, count)[:count] if len(rows) > count else np.arange(len(rows))
         return rows[top[np.argsort(-scores[top], kind="stable")]]
 
+    @property
+    def _shown(self) -> VectorCopy:
+        return self._staging.shown
+
     def _note_refresh(self, record: RefreshRecord | None) -> None:
-        if record and (self.last_refresh is None or record.version >= self.last_refresh.version):
-            self.last_refresh = record
-            self.version = max(self.version, record.version)
-
-    def _apply_embeddings(self, latest: dict[str, EmbeddingRecord | None]) -> None:
-        newest = max(filter(None, latest.values()), key=lambda record: record.epoch, default=None)
-        if newest and (newest.epoch > self.epoch or not self.vectors().dim):
-            self._begin_epoch(newest.epoch, len(newest.source))
-        dim = self.vectors().dim
-        current, gone = {}, []
-        for node, record in latest.items():
-            if record is None or record.epoch < self.epoch:
-                if self._held(node) is not None:
-                    gone.append(node)
-            elif len(record.source) == len(record.target) == dim:
-                current[node] = record
-            else:
-                self._skip(records.EMBEDDINGS, f"its vectors do not have the epoch's {dim} dimensions")
-        if current:
-            self._set_vectors(current)
-        if gone:
-            self._store.write([self._rows[node] for node in gone], *np.zeros((2, len(gone), dim), np.float32))
-            self._drop_vectors(gone)
-        for follower in self._followers:
-            follower.add([*current, *gone])
-
-    def _set_vectors(self, current: dict[str, EmbeddingRecord]) -> None:
-        rows = np.array([self._claim(node) for node in current])
-        source = np.array([record.source for record in current.values()], np.float32)
-        target = np.array([record.target for record in current.values()], np.float32)
-        popularity = np.array([record.popularity for record in current.values()], np.float64)
-        if self._trend == 0:
-            popularity[:, COUNT:] = 0
-        self._store.write(rows, source, target, popularity)
-        self._versions[rows] = [record.version for record in current.values()]
-        self._provisional[rows] = [record.provisional for record in current.values()]
-        self.nodes += len(rows) - int(np.count_nonzero(self._has_vectors[rows]))
-        self._has_vectors[rows] = True
-        self.version = max(self.version, int(self._versions[rows].max()))
-
-    def _drop_vectors(self, nodes: list[str]) -> None:
-        self.nodes -= len(nodes)
-        for node in nodes:
-            self._has_vectors[self._rows[node]] = False
-            self._release(node)
-
-    def _begin_epoch(self, epoch: int, dim: int) -> None:
-        nodes = self.node_ids()
-        self._drop_vectors(nodes)
-        self._store, self.epoch = VectorStore(dim), epoch
-        for follower in self._followers:
-            follower.end_epoch(nodes)
+        if record and (self._announced is None or record.version >= self._announced.version):
+            self._announced = record
+            if not self.whole or series_of(record) <= self._shown.series:
+                self.last_refresh = record
 
     def _set_rade(self, node: str, record: RadeRecord | None) -> None:
-        if record or node in self._rows:
-            row = self._claim(node)
+        if record or node in self._rows.row_of:
+            row = self._rows.claim(node)
             self._rade[row] = (record.table, np.array(record.vector, np.float32).tobytes()) if record else None
-            self._release(node)
+            if not record:
+                self._rows.release([row])
 
     def _set_ambiguity(self, node: str, record: AmbiguityRecord | None) -> None:
-        if record or node in self._rows:
-            row = self._claim(node)
+        if record or node in self._rows.row_of:
+            row = self._rows.claim(node)
             self._ambiguity[row] = record.score if record else np.nan
             if record and record.split:
                 self._splits[row] = record.split
             else:
                 self._splits.pop(row, None)
-            self._release(node)
+            if not record:
+                self._rows.release([row])
 
-    def _claim(self, node: str) -> int:
-        if (row := self._rows.get(node)) is not None:
-            return row
-        row = self._free.popleft() if len(self._free) > _RESTING_ROWS else self._new_row()
-        self._ids[row], self._ambiguity[row] = node, np.nan
-        self._rows[node] = row
-        return row
-
-    def _new_row(self) -> int:
-        row = len(self._ids)
-        if row == len(self._has_vectors):
-            columns: tuple[NDArray[Any], ...] = (self._has_vectors, self._provisional, self._versions, self._ambiguity)
-            self._has_vectors, self._provisional, self._versions, self._ambiguity = (
-                grown(column, row + 1) for column in columns
-            )
+    def _add_row(self, row: int) -> None:
+        if row == len(self._ambiguity):
+            self._ambiguity = grown(self._ambiguity, row + 1)
+            self._staging.reserve(len(self._ambiguity))
+        self._ambiguity[row] = np.nan
         self._rade.append(None)
-        self._ids.append(None)
-        return row
 
-    def _release(self, node: str) -> None:
-        """Free the node's row if nothing is left in it."""
-        row = self._rows[node]
-        if not self._has_vectors[row] and self._rade[row] is None and np.isnan(self._ambiguity[row]):
-            del self._rows[node]
-            self._ids[row] = None
-            self._free.append(row)
+    def _is_in_use(self, row: int) -> bool:
+        has_vectors = self._shown.held[row] or self._staging.holds_back(row)
+        return has_vectors or self._rade[row] is not None or not np.isnan(self._ambiguity[row])
 
     def _removal(self, node: str) -> Update:
         return Update(node, None, None, self.version, self.epoch, False)
