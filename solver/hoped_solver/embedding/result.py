@@ -32,7 +32,8 @@ class Embedding:
     """The largest ‖S v − σu‖/σ. If `converged`, it is an upper bound, and within the tolerance."""
     steps: int
     status: str
-    """"converged", "stalled" (rounding stands in the way: raise `tol`) or "step limit" (solve again from this one)."""
+    """"converged", "stalled" (rounding stands in the way: raise `tol`), "step limit" (solve again from this one) or
+    "unproven" (the residuals are within `tol`, but a larger direction could not be ruled out: raise `tol`)."""
     proximity: Proximity
     beta: float | None
     """The β that Katz or balanced Katz used."""

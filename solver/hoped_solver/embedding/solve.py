@@ -73,19 +73,24 @@ def hope(
     with one_blas_thread(), np.errstate(all="ignore"):
         beta = proximity.beta_for(graph, tol, reporter.heartbeat)
         frame = proximity.frame(graph)
+
+        # A function, so that a failed attempt's memory is free before the next one begins.
+        def attempt(dtype: Any) -> Embedding:
+            space = _space(frame.rows, dtype, reporter.heartbeat, cluster, previous)
+            pair = proximity.pair(graph, space, beta)
+            if pair.row_sizes.any():
+                fields = _solve(pair, frame, proximity, dim, tol, previous, reporter.step)
+                gains = proximity.gains(fields["singular_values"], fields["following"])
+                sides = fields["source"], fields["target"]
+                clear_uncovered(sides, gains, fields["rotation"], frame.scales, proximity.components(graph), tol)
+            else:
+                fields = _zeros(graph, dim)
+            fields |= {"active": graph.active, "totals": proximity.totals(graph), "resident": space.resident}
+            return Embedding(**fields, proximity=proximity, beta=beta)
+
         for dtype in precisions(tol, previous.singular_values if previous else None):
             with suppress(PrecisionError):
-                space = _space(frame.rows, dtype, reporter.heartbeat, cluster, previous)
-                pair = proximity.pair(graph, space, beta)
-                if pair.row_sizes.any():
-                    fields = _solve(pair, frame, proximity, dim, tol, previous, reporter.step)
-                    gains = proximity.gains(fields["singular_values"], fields["following"])
-                    sides = fields["source"], fields["target"]
-                    clear_uncovered(sides, gains, fields["rotation"], frame.scales, proximity.components(graph), tol)
-                else:
-                    fields = _zeros(graph, dim)
-                fields |= {"active": graph.active, "totals": proximity.totals(graph), "resident": space.resident}
-                return Embedding(**fields, proximity=proximity, beta=beta)
+                return attempt(dtype)
     raise InputError("the proximity is too large for floating-point numbers: scale the weights down, or lower beta")
 
 

@@ -1,29 +1,35 @@
 """The two numbers that bound Katz's β: the norm ‖A‖₂ and the spectral radius ρ(A)."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import lapack
+from scipy.linalg import eigh_tridiagonal
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
 from hoped_solver.arrays import Array, Matrix
+from hoped_solver.errors import InputError
 from hoped_solver.kernels.graph import normal_product
 from hoped_solver.kernels.threads import in_parallel, thread_count
 
-LANCZOS_STEPS = 400
+CLOSELY_WATCHED_STEPS = 400
+UNLUCKY = 1e-3
+"""The chance that a random start hides the largest eigenvalue from a test."""
 SMALLEST_BAND = 200_000
 MOST_BANDS = 4
 ROW_WORK = 8  # a row takes as long as this many edges
 POWER_STEPS = 2000
+GROWTH_STEPS = 400
+MOST_GROWTH_STEPS = 20_000
 DENSE_NODES = 300
 
 
 def spectral_norm(matrix: Matrix, signed: bool, tol: float, heartbeat: Callable[[], None]) -> float:
-    """‖A‖₂ by Lanczos on AᵀA, until the relative residual is well below `tol`.
+    """‖A‖₂ by Lanczos on AᵀA, until the relative residual, or else the bound on the error, is well below `tol`.
 
     It starts from the graph alone: a vector kept from an earlier graph would miss a new component.
     """
@@ -39,7 +45,7 @@ def spectral_norm(matrix: Matrix, signed: bool, tol: float, heartbeat: Callable[
     others = np.empty((len(bands) - 1, nodes))
     diagonal: list[float] = []
     beside: list[float] = []
-    for step in range(LANCZOS_STEPS):
+    for step in range(steps := _enough_lanczos_steps(nodes, tol / 3)):
         heartbeat()
         before *= -length
         others[:] = 0
@@ -49,14 +55,21 @@ def spectral_norm(matrix: Matrix, signed: bool, tol: float, heartbeat: Callable[
         diagonal.append(float(x @ before))
         before -= diagonal[-1] * x
         length = float(np.sqrt(before @ before))
-        top, last_entry = _top_eigenpair(diagonal, beside)
-        # A small new component hardly shows at first. A slow start means a flat top, where the choice matters little.
-        if length * abs(last_entry) <= top * (1e-12 if step < 4 else tol / 100 if step < 40 else tol / 3):
-            break
+        # Each test takes longer than the one before, so late ones are spaced out.
+        if step < CLOSELY_WATCHED_STEPS or step % (step // 20) == 0 or step == steps - 1 or not length:
+            top, last_entry = _top_eigenpair(diagonal, beside)
+            # A small new component hardly shows at first. A slow start means a flat top, where it matters little.
+            if length * abs(last_entry) <= top * (1e-12 if step < 4 else tol / 100 if step < 40 else tol / 3):
+                break
         beside.append(length)
         before *= 1 / length
         x, before = before, x
     return float(np.sqrt(max(top, 0)))
+
+
+def _enough_lanczos_steps(nodes: int, error: float) -> int:
+    """After so many the top eigenvalue has at most this relative error, whatever the gaps (Kuczyński-Woźniakowski)."""
+    return math.ceil((math.log(1.648 * math.sqrt(nodes + 1) / UNLUCKY) / math.sqrt(error) + 1) / 2)
 
 
 def _add_band(matrix: Matrix, x: Array, part: tuple[Array, Array]) -> None:
@@ -66,18 +79,23 @@ def _add_band(matrix: Matrix, x: Array, part: tuple[Array, Array]) -> None:
 
 def _top_eigenpair(diagonal: list[float], beside: list[float]) -> tuple[float, float]:
     """A tridiagonal matrix's largest eigenvalue, and the last entry of its vector."""
-    size = len(diagonal)
-    _, values, vectors, _ = lapack.dstemr(np.array(diagonal), np.array([*beside, 0.0]), 2, 0.0, 0.0, size, size)
+    last = len(diagonal) - 1
+    values, vectors = eigh_tridiagonal(diagonal, beside, select="i", select_range=(last, last), check_finite=False)
     return float(values[0]), float(vectors[-1, 0])
 
 
 def radius_reaching(matrix: Matrix, limit: float, heartbeat: Callable[[], None]) -> float | None:
-    """An estimate of ρ(A) if that is at least `limit`, and otherwise None."""
+    """An estimate of ρ(A) if that is at least `limit`, and None if it is less. Raises `InputError` if neither shows."""
     cycles, component = _within_components(matrix)
     limit *= 1 - 1e-9
     radius = _perron_root(abs(cycles), component, limit, heartbeat) if cycles.nnz else 0.0
-    if radius >= limit and cycles.data.min() < 0:
-        radius = _growth_rate(cycles, heartbeat)
+    if (radius is None or radius >= limit) and cycles.data.min() < 0:
+        radius = _growth_rate(cycles, limit, heartbeat)
+    if radius is None:
+        raise InputError(
+            "beta is so near 1/ρ(A) that the Katz series cannot be shown to converge on this graph: "
+            "lower beta, or leave it out to have it chosen at each solve"
+        )
     return radius if radius >= limit else None
 
 
@@ -93,8 +111,8 @@ def _within_components(matrix: Matrix) -> tuple[Matrix, np.ndarray]:
     return cycles[kept][:, kept], component[kept]
 
 
-def _perron_root(cycles: Matrix, component: np.ndarray, limit: float, heartbeat: Callable[[], None]) -> float:
-    """ρ of a non-negative matrix, or a bound on it that is below `limit`.
+def _perron_root(cycles: Matrix, component: np.ndarray, limit: float, heartbeat: Callable[[], None]) -> float | None:
+    """ρ of a non-negative matrix, or a bound on it that is below `limit`. None if the bounds stay on both sides of it.
 
     For any positive x, a component's root lies between its least and greatest (A x)ᵢ / xᵢ (Collatz-Wielandt).
     """
@@ -117,7 +135,7 @@ def _perron_root(cycles: Matrix, component: np.ndarray, limit: float, heartbeat:
         # Powers converge slowly on long cycles, which are cheap to factorise.
         if len(x) <= 10 * DENSE_NODES or cycles.nnz <= 1.5 * len(x):
             return _bisected_root(cycles, float(lower), float(upper), heartbeat)
-    return float(means.max())
+    return float(max(means.max(), lower)) if lower >= limit else None
 
 
 def _bisected_root(cycles: Matrix, lower: float, upper: float, heartbeat: Callable[[], None]) -> float:
@@ -134,17 +152,24 @@ def _bisected_root(cycles: Matrix, lower: float, upper: float, heartbeat: Callab
     return upper
 
 
-def _growth_rate(cycles: Matrix, heartbeat: Callable[[], None]) -> float:
-    """ρ of a matrix with both signs, from how fast its powers grow."""
+def _growth_rate(cycles: Matrix, limit: float, heartbeat: Callable[[], None]) -> float | None:
+    """ρ of a matrix with both signs, from how fast its powers grow, or 0 once it is shown to be below `limit`.
+
+    ‖Aᵏx‖ is at least ρᵏ times the start's share of the top left eigenvector, which is about 1.
+    """
     if cycles.shape[0] <= DENSE_NODES:
         return float(np.abs(np.linalg.eigvals(cycles.toarray())).max())
     x = np.random.default_rng(0).standard_normal(cycles.shape[0])
-    growth = []
-    for _ in range(POWER_STEPS // 5):
+    log_lengths = [0.0]  # of Aᵏx / limitᵏ
+    for step in range(1, MOST_GROWTH_STEPS + 1):
         heartbeat()
         x = cycles @ x
         if not (length := np.sqrt(x @ x)):
             return 0.0
         x /= length
-        growth.append(np.log(length))
-    return float(np.exp(np.mean(growth[len(growth) // 2 :])))
+        log_lengths.append(log_lengths[-1] + math.log(length / limit))
+        if log_lengths[-1] < math.log(UNLUCKY):
+            return 0.0
+        if step % GROWTH_STEPS == 0 and (growth := log_lengths[-1] - log_lengths[step // 2]) >= 0:
+            return limit * math.exp(growth / (step // 2))
+    return None

@@ -20,13 +20,18 @@ from hoped_solver.jdgsvd.extraction import Ritz
 from hoped_solver.proximity.pair import Pair
 from hoped_solver.spaces.blocks import PANEL, Block, Sum
 
-PROBE_STEPS = 400
-
 
 class Correction(NamedTuple):
     t: Block
     solved: bool
     """Whether every column reached its goal."""
+
+
+class Probe(NamedTuple):
+    missed: Block | None = None
+    """A block with a direction that the search space lacks."""
+    proven: bool = False
+    """Whether it was shown that there is none. A probe that runs out of steps has neither."""
 
 
 def correction(pair: Pair, ritz: Ritz, residual: Block, shifts: Array, goals: Array, steps: int) -> Correction:
@@ -52,8 +57,8 @@ def correction(pair: Pair, ritz: Ritz, residual: Block, shifts: Array, goals: Ar
     return Correction(t, solved and definite)
 
 
-def missed_directions(pair: Pair, ritz: Ritz, shift: float, seed: int) -> Block | None:
-    """A block with a direction outside V whose σ² is above `shift`, or None if there is none.
+def missed_directions(pair: Pair, ritz: Ritz, shift: float, seed: int, steps: int) -> Probe:
+    """Look for a direction outside V whose σ² is above `shift`.
 
     Such a direction has a share of at least 1, in the mean square, in each column of Ml z / √shift for random signs z.
     While every curvature is positive, no combination of the residuals so far can shrink that share. So once the least
@@ -64,17 +69,17 @@ def missed_directions(pair: Pair, ritz: Ritz, shift: float, seed: int) -> Block 
     z = compute(z * shift**-0.5, over=z, against=[ritz.p])
     start = compute(pair.ml(compute(_outside(ritz, z), over=z)))
     if start.squares.mean() * pair.inverse_norm(float(np.sqrt(ritz.theta[0]))) ** 2 < 0.25:
-        return None
+        return Probe(proven=True)
     solver = _ConjugateGradients(pair, ritz, start, np.full(PANEL, shift), np.full(PANEL, 0.5))
     inverse_least = np.zeros(PANEL)
-    for _ in range(PROBE_STEPS):
+    for _ in range(steps):
         if solver.turn().any():
-            return solver.d
+            return Probe(missed=solver.d)
         solver.advance()
         inverse_least += 1 / np.maximum(solver.squares, 1e-30)
         if (1 / inverse_least).mean() < 0.25:
-            break
-    return None
+            return Probe(proven=True)
+    return Probe()
 
 
 def truncated_inverse(pair: Pair, x: Block, power: Callable[[Block], Sum]) -> Block:

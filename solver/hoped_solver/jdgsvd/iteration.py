@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from hoped_solver.arrays import Array
-from hoped_solver.jdgsvd.correction import Correction, correction, missed_directions
+from hoped_solver.jdgsvd.correction import Correction, Probe, correction, missed_directions
 from hoped_solver.jdgsvd.extraction import ZERO, Ritz, extract
 from hoped_solver.jdgsvd.residuals import Residuals, residuals_of
 from hoped_solver.proximity.pair import Pair
@@ -28,6 +28,10 @@ DAMPING_STEPS = 3
 MOST_STEPS = 300
 PATIENCE = 10
 MOST_INNER_STEPS = 50
+SEARCH_STEPS = 400
+"""For a probe along the way, which need prove nothing."""
+PROOF_STEPS = 10_000
+"""For the probe that a result rests on. A flat spectrum takes about 4/√tol."""
 NEAR = 0.1
 """Below this residual, the correction equation is a good model of the problem."""
 
@@ -36,6 +40,7 @@ class Status(StrEnum):
     CONVERGED = "converged"
     STALLED = "stalled"
     STEP_LIMIT = "step limit"
+    UNPROVEN = "unproven"
 
 
 @dataclass
@@ -71,16 +76,17 @@ def jdgsvd(
         settled = residual <= tol and not residuals.unconverged.any()
         stalled = watch.stalled(ritz.theta[:dim], residual, settled)
         settled |= stalled and residual <= tol
-        missed = None
+        probe = Probe()
         if probing or settled or not ritz.theta[dim - 1]:
-            missed = missed_directions(pair, ritz, _probe_shift(ritz.theta, dim, tol), seed=step)
-            probing = missed is not None
+            shift = _probe_shift(ritz.theta, dim, tol)
+            probe = missed_directions(pair, ritz, shift, seed=step, steps=PROOF_STEPS if settled else SEARCH_STEPS)
+            probing = probe.missed is not None
         if settled and not probing:
-            return Solution(ritz, Status.CONVERGED, residual, step)
+            return Solution(ritz, Status.CONVERGED if probe.proven else Status.UNPROVEN, residual, step)
         if stalled or step == MOST_STEPS:
             return Solution(ritz, Status.STALLED if stalled else Status.STEP_LIMIT, residual, step)
         basis = _next_basis(pair, ritz, residuals, dim, step, trusted=watch.improving and not probing)
-        basis += [missed] if missed else []
+        basis += [probe.missed] if probe.missed else []
         del ritz
 
 

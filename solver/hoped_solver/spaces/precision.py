@@ -1,7 +1,9 @@
 """The choice between float32 and float64, and the BLAS setting for the solver's small matrices."""
 
 import threading
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -16,15 +18,32 @@ SINGLE_PRECISION_SPREAD = 2e3
 SINGLE_PRECISION_RANGE = (1e-12, 1e24)
 """Where θ₁ must lie for the squares of all products to fit."""
 
+_FLOAT64_CHECK: ContextVar[Callable[[], None] | None] = ContextVar("float64_check", default=None)
+
 
 class PrecisionError(ArithmeticError):
     """The solve cannot be finished in its floating-point type."""
 
 
-def precisions(tol: float, singular_values: Array | None) -> list[type[np.floating[Any]]]:
+@contextmanager
+def before_float64(check: Callable[[], None]) -> Iterator[None]:
+    """Within this, a solve or an error estimate calls `check` before it takes the memory for float64. It may raise."""
+    with _FLOAT64_CHECK.set(check):
+        yield
+
+
+def checked_float64() -> type[np.float64]:
+    if check := _FLOAT64_CHECK.get():
+        check()
+    return np.float64
+
+
+def precisions(tol: float, singular_values: Array | None) -> Iterator[type[np.floating[Any]]]:
     """The types to try in turn, given the singular values of a similar graph if there are any."""
     spread = singular_values is not None and singular_values[0] > SINGLE_PRECISION_SPREAD * singular_values[-1] > 0
-    return [np.float64] if spread or tol < SINGLE_PRECISION_TOL else [np.float32, np.float64]
+    if not spread and tol >= SINGLE_PRECISION_TOL:
+        yield np.float32
+    yield checked_float64()
 
 
 def fits_single_precision(theta: Array) -> bool:
