@@ -7,6 +7,7 @@ from urllib.parse import unquote
 import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
 
+from hoped.http.bodies import Body, decode
 from hoped.http.history import History, Recent
 from hoped.model.status import Status
 from hoped.query import answers, queries
@@ -14,7 +15,6 @@ from hoped.query.node_map import Mapper, Nearest, NearestRequest, NodeMap
 from hoped.query.view import View
 from hoped.vectors.table import Side
 
-MAX_BODY_BYTES = 32 << 20
 MAX_AMBIGUOUS = 1000
 
 K = Annotated[int, Query(ge=1, le=answers.MAX_K, description="How many nodes to return")]
@@ -58,9 +58,9 @@ def data_routes(view: View, schemas: Schemas) -> APIRouter:
         return json_response(queries.score(view.current(), source, target))
 
     @router.post("/score", **schemas.route(answers.Scores, answers.ScoreRequest))
-    def score_pairs(body: Annotated[bytes, Depends(_body)]) -> Response:
+    def score_pairs(body: Body) -> Response:
         """Scores for many pairs."""
-        return json_response(queries.scores(view.current(), _decode(body, answers.ScoreRequest).pairs))
+        return json_response(queries.scores(view.current(), decode(body, answers.ScoreRequest).pairs))
 
     @router.get("/representatives", **schemas.route(answers.Representatives))
     def representatives() -> Response:
@@ -90,8 +90,8 @@ def page_routes(view: View, history: History, schemas: Schemas) -> APIRouter:
         return json_response(mapper.map())
 
     @router.post("/nearest", **schemas.route(Nearest, NearestRequest))
-    def nearest(body: Annotated[bytes, Depends(_body)]) -> Response:
-        return json_response(mapper.nearest(_decode(body, NearestRequest).ids))
+    def nearest(body: Body) -> Response:
+        return json_response(mapper.nearest(decode(body, NearestRequest).ids))
 
     return router
 
@@ -105,11 +105,11 @@ def _add_node_routes(router: APIRouter, path: str, read_id: Callable[..., Any], 
         return json_response(queries.recommend(view.current(), node, k, exclude))
 
     @router.post(f"{path}/recommend", **schemas.route(answers.Recommendations, answers.RecommendRequest))
-    def recommend_excluding(sent: Request, body: Annotated[bytes, Depends(_body)], node: str = node_id) -> Response:
+    def recommend_excluding(sent: Request, body: Body, node: str = node_id) -> Response:
         """The same, for a list to exclude that is too long for a URL."""
         if misplaced := sorted({"k", "exclude"} & sent.query_params.keys()):
             raise HTTPException(422, f"with POST, give {' and '.join(misplaced)} in the body")
-        request = _decode(body, answers.RecommendRequest)
+        request = decode(body, answers.RecommendRequest)
         return json_response(queries.recommend(view.current(), node, request.k, request.exclude))
 
     @router.get(f"{path}/similar", **schemas.route(answers.Matches))
@@ -130,22 +130,3 @@ async def _id_in_path(id: Annotated[str, Path(description="The node's id, percen
 
 async def _id_in_query(id: str) -> str:
     return id
-
-
-async def _body(request: Request) -> bytes:
-    too_large = HTTPException(413, f"the body is over {MAX_BODY_BYTES >> 20} MiB; send it in parts")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise too_large
-    return bytes(body)
-
-
-def _decode[Model](body: bytes, model: type[Model]) -> Model:
-    try:
-        return msgspec.json.decode(body.decode("utf-8-sig"), type=model)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise HTTPException(422, f"in the body: {error}") from None

@@ -20,7 +20,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from hoped.errors import UnavailableError
 from hoped.http.access import Access
 from hoped.http.api import Schemas, data_routes, page_routes
+from hoped.http.bodies import BodyReader
 from hoped.http.history import SAMPLE_SECONDS, History
+from hoped.http.lingering import with_lingering
 from hoped.query.queries import UnknownNodeError
 from hoped.query.view import View
 
@@ -72,6 +74,7 @@ def create_app(view: View, access: Access) -> ASGIApp:
         redirect_slashes=False,
         lifespan=lifespan,
     )
+    app.state.bodies = BodyReader()
     schemas = Schemas()
     _add_probes(app, view)
     _add_error_answers(app)
@@ -79,7 +82,7 @@ def create_app(view: View, access: Access) -> ASGIApp:
     for routes in (data_routes(view, schemas), page_routes(view, history, schemas)):
         app.include_router(routes, prefix="/v1", dependencies=[Depends(guard)])
     app.openapi()["components"].setdefault("schemas", {}).update(schemas.components)
-    return _with_raw_paths_and_headers(app)
+    return with_lingering(_with_raw_paths_and_headers(app))
 
 
 def _add_probes(app: FastAPI, view: View) -> None:

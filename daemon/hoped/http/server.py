@@ -14,6 +14,8 @@ from hoped.http.app import create_app
 from hoped.query.view import View
 from hoped.settings import Settings
 
+UNREAD_SECONDS = 30
+
 
 class HttpServer:
     """Binds at once, so that a bad address or token stops the command before any long work."""
@@ -59,4 +61,7 @@ def _listen(address: Address) -> socket.socket:
         raise HopedError(f"cannot listen on {address}: {os.strerror(error.errno or 0)}{advice}") from None
     # Connections inherit this. Without it each answer's body waits 40 ms for the acknowledgement of its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # A client that never reads its answer would keep the room that its body took.
+    if option := getattr(socket, "TCP_USER_TIMEOUT", None):
+        listener.setsockopt(socket.IPPROTO_TCP, option, UNREAD_SECONDS * 1000)
     return listener

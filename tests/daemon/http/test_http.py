@@ -13,8 +13,8 @@ from fastapi import HTTPException
 
 from hoped.errors import HopedError
 from hoped.http.access import Access, Address
-from hoped.http.api import MAX_BODY_BYTES
 from hoped.http.app import QUERY_THREADS
+from hoped.http.bodies import MAX_BODY_BYTES
 from hoped.http.server import HttpServer
 from hoped.query import queries
 from hoped.settings import Settings
