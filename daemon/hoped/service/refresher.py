@@ -7,16 +7,19 @@ from collections.abc import Callable
 from hoped.engine import Engine
 from hoped.errors import HopedError
 from hoped.metrics import Metrics
+from hoped.model.records import RefreshRecord
 from hoped.model.retry import StoppedError
 from hoped.service.intake import Intake
-from hoped.service.memory import return_freed_memory
+from hoped.service.memory import MemoryLimitError, return_freed_memory
 from hoped.service.saver import Saver
 from hoped.service.worker import Worker
 from hoped_solver import ClusterError, InputError
+from hoped_solver.spaces.precision import before_float64
 
 log = logging.getLogger(__name__)
 
 _SHORTEST_REST = 1.0
+_WITHOUT_NODE_IDS = InputError, ClusterError, MemoryLimitError
 
 
 class Refresher:
@@ -41,19 +44,27 @@ class Refresher:
         started, engine = time.monotonic(), self._engine
         version = engine.state.version
         engine.expire(self._intake.active_partitions())
-        announce = self._saver.folder.begin_version
-        self._attempt("refresh", lambda: engine.refresh(lambda _step, _residual: self.worker.beat(), announce))
+        self._attempt("refresh", self._solve)
         if engine.state.version != version and (record := engine.state.last_refresh):
             self._rested_at = time.monotonic() + max(_SHORTEST_REST, time.monotonic() - started)
-            log.log(
-                logging.INFO if record.converged else logging.WARNING,
-                f"version {record.version}: {record.nodes:,} nodes, {record.edges:,} edges, {record.steps} steps in "
-                f"{record.seconds:.2f} s, error {record.approximation_error:.3f}, drift {record.drift:.1%}"
-                + ("" if record.converged else f", NOT converged (residual {record.residual:.1e})"),
-            )
+            _log(record, engine.settings.tol)
             if not record.warm:  # new coordinates, which nothing on disk could continue
                 self._saver.worker.wake()
         self.analyst.wake()
+
+    def _solve(self) -> None:
+        engine, memory = self._engine, self._intake.memory
+        graph, version, used_float64 = engine.size, engine.state.version, False
+
+        def admit_float64() -> None:
+            nonlocal used_float64
+            used_float64 = True
+            memory.admit_float64(graph)
+
+        with before_float64(admit_float64):
+            engine.refresh(lambda _step, _residual: self.worker.beat(), self._saver.folder.begin_version)
+        if engine.state.version != version:
+            memory.wants_float64 = used_float64
 
     def _attempt(self, stage: str, work: Callable[[], object]) -> None:
         try:
@@ -63,9 +74,30 @@ class Refresher:
         except Exception as error:
             expected = isinstance(error, (HopedError, InputError, ClusterError))
             log.error("the %s failed, and the last good one is kept: %s", stage, error, exc_info=not expected)
-            reason = str(error) if isinstance(error, (InputError, ClusterError)) else "the log says why"
+            reason = str(error) if isinstance(error, _WITHOUT_NODE_IDS) else "the log says why"
             self.failed[stage] = f"the last {stage} failed: {reason}"
             self._metrics.refresh_failures.inc()
         else:
             self.failed.pop(stage, None)
         return_freed_memory()
+
+
+def doubts_about(record: RefreshRecord, tol: float) -> list[str]:
+    """What the solver could not show of a refresh. Its vectors are used all the same."""
+    doubts = []
+    if not record.converged:
+        cause = "is above tol" if record.residual > tol else "is within tol, but larger directions may be missing"
+        doubts.append(f"the last solve has NOT converged: its residual of {record.residual:.1e} {cause}")
+    if record.approximation_error is None:
+        doubts.append("the approximation error is unknown, since beta or alpha is too near its limit to estimate it")
+    return doubts
+
+
+def _log(record: RefreshRecord, tol: float) -> None:
+    doubts = doubts_about(record, tol)
+    error = "unknown" if record.approximation_error is None else f"{record.approximation_error:.3f}"
+    log.log(
+        logging.WARNING if doubts else logging.INFO,
+        f"version {record.version}: {record.nodes:,} nodes, {record.edges:,} edges, {record.steps} steps in "
+        f"{record.seconds:.2f} s, error {error}, drift {record.drift:.1%}" + "".join(f"; {doubt}" for doubt in doubts),
+    )
