@@ -162,9 +162,8 @@ def test_a_partial_graph_replaces_the_vectors_only_when_told_to(broker, history,
     history.check(daemon.start("--accept-gap"))
 
 
-def test_a_deleted_output_topic_is_filled_again_after_a_restart(broker, history, daemon):
+def test_a_deleted_output_topic_stops_it_on_a_quiet_stream_and_is_filled_again(broker, history, daemon):
     broker.delete_topic(f"{history.prefix}.embeddings")
-    history.send(100)
     assert "embeddings was deleted" in refusal(daemon)
     history.check(daemon.start())
 

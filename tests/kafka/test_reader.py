@@ -1,16 +1,20 @@
 import subprocess
 import sys
+import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from hoped.errors import UnavailableError
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.reader import OutputReader
+from hoped.kafka.sink import KafkaSink
 from hoped.model.records import EMBEDDINGS, REFRESHES, Message
+from hoped.model.retry import Retry
 from hoped.settings import KafkaSettings
 from tests.support.broker import unique_name
-from tests.support.topics import add_partitions, expire, produce
+from tests.support.topics import add_partitions, configure, expire, produce
 
 
 @pytest.fixture
@@ -72,13 +76,42 @@ def test_imports_no_numba():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_starts_over_when_it_was_away_for_longer_than_tombstones_stay(broker, prefix, monkeypatch):
+@pytest.fixture
+def away(monkeypatch):
+    """Puts the reader's clock forward by some minutes."""
+    clock = SimpleNamespace(ahead=0, time=lambda: time.time() + clock.ahead)
+    monkeypatch.setattr("hoped.kafka.reader.time", clock)
+    return lambda minutes: setattr(clock, "ahead", clock.ahead + 60 * minutes)
+
+
+def test_starts_over_after_nearly_a_day_away_if_no_record_says_how_long_tombstones_stay(broker, prefix, away):
     with reader_of(broker, prefix) as reader:
         everything = catch_up(reader)
-        with monkeypatch.context() as patch:
-            patch.setattr("hoped.kafka.reader.LONGEST_ABSENCE", -1)
-            assert reader.poll(0) == []
-        assert (reader.restarts, catch_up(reader)) == (1, everything)
+        away(22 * 60)
+        assert (catch_up(reader), reader.restarts) == ([], 0)
+        away(23 * 60 + 1)
+        assert (catch_up(reader), reader.restarts) == (everything, 1)
+
+
+def test_learns_from_the_writer_how_long_it_may_be_away(broker, away):
+    prefix, refresh = unique_name(), Message(REFRESHES, None, b"{}")
+    broker.create_topic(f"{prefix}.embeddings", configs={"cleanup.policy": "compact", "delete.retention.ms": "3600000"})
+    sink = KafkaSink(KafkaAddress.parse(broker.url(prefix)), KafkaSettings())
+    with closing(sink), reader_of(broker, prefix) as reader:
+        sink.open(None)
+        Retry("claiming")(sink.claim)
+        sink.write([refresh])
+        catch_up(reader)
+        away(50)
+        assert (catch_up(reader), reader.restarts) == ([], 0)
+        away(60)
+        assert (catch_up(reader), reader.restarts) == ([refresh], 1)
+
+        configure(broker, f"{prefix}.rade", {"delete.retention.ms": "600000"})
+        sink.write([refresh])
+        away(10)
+        catch_up(reader)
+        assert reader.restarts == 2
 
 
 @pytest.mark.parametrize(("prefix", "hinted"), [("absent.embeddings", True), ("absent.ml", False)])

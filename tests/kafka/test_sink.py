@@ -10,9 +10,9 @@ from hoped.kafka.address import KafkaAddress
 from hoped.kafka.sink import KafkaSink
 from hoped.model.records import COMPACTED_TOPICS, EMBEDDINGS, REFRESHES, REJECTED, REPRESENTATIVES, TOPICS, Message
 from hoped.model.retry import Retry
-from hoped.model.sink import IN_DOUBT
+from hoped.model.sink import IN_DOUBT, PartlyWrittenError
 from hoped.settings import KafkaSettings
-from tests.support.broker import unique_name
+from tests.support.broker import Broker, unique_name
 from tests.support.topics import add_partitions, configure, consume, expire, producer
 from tests.support.waiting import wait_for
 
@@ -37,7 +37,7 @@ def sink(new_sink):
 
 def take(sink, position):
     continues = Retry("opening")(lambda: sink.open(position))
-    sink.claim()
+    Retry("claiming")(sink.claim)
     return continues
 
 
@@ -60,6 +60,8 @@ def test_creates_topics_that_keep_what_recovery_needs(broker, prefix, sink):
     for kind in TOPICS:
         policy = configs[f"{prefix}.{kind}"]["cleanup.policy"]["value"]
         assert policy == ("compact" if kind in COMPACTED_TOPICS else "delete")
+    for kind in COMPACTED_TOPICS:  # on the topic itself, since a cluster's default may be shorter
+        assert configs[f"{prefix}.{kind}"]["delete.retention.ms"]["value"] == "86400000"
     assert configs[f"{prefix}.refreshes"]["retention.ms"]["value"] == "-1"
 
 
@@ -70,6 +72,49 @@ def test_refuses_a_topic_with_the_wrong_policy(broker, prefix, new_sink, kind, p
     broker.create_topic(f"{prefix}.{kind}", configs={"cleanup.policy": policy})
     with pytest.raises(HopedError, match=f"{prefix}.{kind} has cleanup.policy={policy}"):
         take(new_sink(), None)
+
+
+def test_refuses_a_topic_that_drops_tombstones_before_a_reader_can_see_them(broker, prefix, new_sink):
+    broker.create_topic(f"{prefix}.embeddings", configs={"cleanup.policy": "compact"})
+    broker.create_topic(f"{prefix}.rade", configs={"cleanup.policy": "compact", "delete.retention.ms": "100"})
+    with pytest.raises(HopedError, match=f"{prefix}.rade has delete.retention.ms=100"):
+        take(new_sink(), None)
+    configure(broker, f"{prefix}.rade", {"delete.retention.ms": "60000"})
+    take(new_sink(), None)
+
+
+def test_names_the_settings_that_keep_a_single_broker_from_having_transactions(tmp_path):
+    defaults = {"transaction.state.log.replication.factor": 3, "transaction.state.log.min.isr": 2}
+    with (
+        Broker(tmp_path, settings=defaults) as single,
+        closing(KafkaSink(KafkaAddress.parse(single.url("out")), KafkaSettings())) as sink,
+    ):
+        Retry("opening")(lambda: sink.open(None))
+        with pytest.raises(UnavailableError, match=r"answers, but .*transaction.state.log.replication.factor.*min.isr"):
+            sink.claim()
+
+
+def test_notices_any_deleted_or_recreated_topic_with_nothing_to_write(broker, prefix, sink, monkeypatch):
+    monkeypatch.setattr("hoped.kafka.sink.SURVEY_EVERY", 0)
+    for kind in TOPICS:
+        take(sink, None)
+        sink.write([])
+        broker.delete_topic(name := f"{prefix}.{kind}")
+        with pytest.raises(HopedError, match=f"{name} was deleted"):
+            sink.write([])
+        broker.create_topic(name, configs={"cleanup.policy": "compact" if kind in COMPACTED_TOPICS else "delete"})
+        with pytest.raises(HopedError, match=f"{name} was deleted"):
+            sink.write([])
+
+
+def test_a_slow_write_commits_its_first_messages_and_says_how_many(broker, prefix, sink, monkeypatch):
+    monkeypatch.setattr("hoped.kafka.sink._COMMIT_AFTER", 0)
+    messages = [vector(str(key), b"x" * 2000) for key in range(400)]
+    with pytest.raises(PartlyWrittenError, match="the brokers are slow") as raised:
+        sink.write(messages)
+    wait_for(lambda: len(consume(broker, f"{prefix}.embeddings", "read_committed")) == raised.value.written > 0)
+    position = sink.write(messages[raised.value.written :][:1])
+    assert take(sink, position) and read_back(sink) == []
 
 
 def test_reads_back_all_or_what_lies_past_the_position(sink, new_sink):

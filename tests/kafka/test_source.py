@@ -108,6 +108,22 @@ def test_delivers_only_committed_transactions(broker, opened):
     assert read(source, 1)[0] == [4]
 
 
+def test_what_an_open_transaction_holds_back_is_no_lag(broker, opened):
+    topic = broker.create_topic(partitions=2)
+    with producer(broker, transactional_id=topic) as client:
+        client.init_transactions()
+        client.begin_transaction()
+        produce(broker, topic, edges(0))
+        client.send(topic, encoded(edges(2)), partition=0).get(30)
+        produce(broker, topic, edges(*range(3, 100)))
+        produce(broker, topic, edges(1), partition=1)
+        source = opened(topic)
+        numbers, last = read(source, 2)
+        assert (sorted(numbers), last.lag, last.behind) == ([0, 1], 0, frozenset())
+        client.commit_transaction()
+    assert read(source, 98)[0] == list(range(2, 100))
+
+
 def test_reads_past_a_marker_that_compaction_has_emptied(broker, opened):
     topic = broker.create_topic(configs=EAGER_COMPACTION | {"delete.retention.ms": "0"})
     with producer(broker, transactional_id=topic) as client:

@@ -14,14 +14,17 @@ import sys
 import tempfile
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 from kafka import KafkaAdminClient
+from kafka.errors import KafkaError
 
 from tests.support.needs import missing, program
+from tests.support.waiting import wait_for
 
 POM = Path(__file__).with_name("kafka.pom.xml")
 CLUSTER_ID = "aG9wZWQtdGVzdC1icm9rZQ"
@@ -45,6 +48,14 @@ SETTINGS = {
     "num.network.threads": 2,
     "num.io.threads": 2,
     "background.threads": 2,
+}
+REPLICATED = {
+    "default.replication.factor": 3,
+    "min.insync.replicas": 2,
+    "transaction.state.log.replication.factor": 3,
+    "transaction.state.log.min.isr": 2,
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 6000,  # longer than the daemon waits for an answer
 }
 
 _GIVEN_PORTS = set()
@@ -86,7 +97,31 @@ def java(main_class, *arguments):
     return [runtime, *QUICK_JVM, "-Xmx512m", "-cp", classpath(), main_class, *map(str, arguments)]
 
 
-class Broker:
+class _Reachable:
+    """What a test can ask of the brokers at `address`."""
+
+    def url(self, name):
+        return f"kafka://{self.address}/{name}"
+
+    def admin(self):
+        return KafkaAdminClient(bootstrap_servers=self.address)
+
+    def create_topic(self, name=None, partitions=1, configs=None):
+        """Return the topic's name, which is a new one by default."""
+        name = name or unique_name()
+        with self.admin() as admin:
+            topic = {"num_partitions": partitions, "replication_factor": -1, "configs": configs or {}}
+            admin.create_topics({name: topic}, wait_for_metadata=True)
+        return name
+
+    def delete_topic(self, name):
+        with self.admin() as admin:
+            admin.delete_topics([name])
+            while name in admin.list_topics():
+                time.sleep(0.05)
+
+
+class Broker(_Reachable):
     """One KRaft node with its data in `folder`. As a context manager it starts and stops.
 
     `listeners` maps the names of further listeners to their security protocols; `ports` has each one's port.
@@ -109,7 +144,8 @@ class Broker:
             **(settings or {}),
         }
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._properties.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+        self._settings = {}
+        self.reconfigure(properties)
 
     def __enter__(self):
         self.start()
@@ -117,6 +153,11 @@ class Broker:
 
     def __exit__(self, *_):
         self.kill()
+
+    def reconfigure(self, settings):
+        """For the next start."""
+        self._settings |= settings
+        self._properties.write_text("".join(f"{key}={value}\n" for key, value in self._settings.items()))
 
     def start(self):
         """Return once clients are served. After `stop` it comes back on the same ports, with its data."""
@@ -140,8 +181,9 @@ class Broker:
         self._process.wait(60)
 
     def kill(self):
-        self._process.kill()
-        self._process.wait()
+        if self._process:
+            self._process.kill()
+            self._process.wait()
 
     def freeze(self):
         """Connections stay open and nothing answers, as in a long pause of the garbage collector."""
@@ -152,44 +194,80 @@ class Broker:
 
     @contextmanager
     def outage(self, kind):
-        """Away for the length of the block. `kind` is "stop" or "freeze"."""
-        leave, come_back = {"stop": (self.stop, self.start), "freeze": (self.freeze, self.thaw)}[kind]
-        leave()
+        """Away for the length of the block. `kind` is "stop", "kill" or "freeze"."""
+        {"stop": self.stop, "kill": self.kill, "freeze": self.freeze}[kind]()
         try:
             yield
         finally:
-            come_back()
+            self.thaw() if kind == "freeze" else self.start()
 
     def wait(self):
         return self._process.wait()
 
-    def url(self, name):
-        return f"kafka://{self.address}/{name}"
-
-    def admin(self):
-        return KafkaAdminClient(bootstrap_servers=self.address)
-
-    def create_topic(self, name=None, partitions=1, configs=None):
-        """Return the topic's name, which is a new one by default."""
-        name = name or unique_name()
-        with self.admin() as admin:
-            topic = {"num_partitions": partitions, "replication_factor": 1, "configs": configs or {}}
-            admin.create_topics({name: topic}, wait_for_metadata=True)
-        return name
-
-    def delete_topic(self, name):
-        with self.admin() as admin:
-            admin.delete_topics([name])
-            while name in admin.list_topics():
-                time.sleep(0.05)
-
     def _serves(self):
         try:
             socket.create_connection(("127.0.0.1", self.ports["PLAINTEXT"]), timeout=1).close()
-        except OSError:
+            with self.admin() as admin:
+                return bool(admin.describe_cluster()["brokers"])
+        except OSError, KafkaError:
             return False
+
+
+class ThreeBrokers(_Reachable):
+    """A cluster that keeps three replicas of everything, and needs two. Each node is also a controller.
+
+    `url` names all three, and `address` those that are not away, since plain clients would wait for the third.
+    """
+
+    def __init__(self, folder):
+        self.nodes = {node: Broker(Path(folder) / str(node), settings={"node.id": node}) for node in (1, 2, 3)}
+        self._away = None
+        voters = ",".join(f"{node}@127.0.0.1:{one.ports['CONTROLLER']}" for node, one in self.nodes.items())
+        for one in self.nodes.values():
+            one.reconfigure(REPLICATED | {"controller.quorum.voters": voters})
+
+    def __enter__(self):
+        try:
+            with ThreadPoolExecutor() as pool:  # none serves until two have started
+                list(pool.map(Broker.start, self.nodes.values()))
+            self.wait_until_whole()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        for one in self.nodes.values():
+            one.kill()
+
+    @property
+    def address(self):
+        return ",".join(one.address for node, one in self.nodes.items() if node != self._away)
+
+    def url(self, name):
+        return f"kafka://{','.join(one.address for one in self.nodes.values())}/{name}"
+
+    def leader(self, topic):
+        """The node that leads the topic's first partition."""
         with self.admin() as admin:
-            return bool(admin.describe_cluster()["brokers"])
+            return admin.describe_topics([topic])[0]["partitions"][0]["leader_id"]
+
+    @contextmanager
+    def outage(self, kind, node):
+        """Ends once the node is back and in sync."""
+        with self.nodes[node].outage(kind):
+            self._away = node
+            yield
+        self._away = None
+        self.wait_until_whole()
+
+    def wait_until_whole(self):
+        def whole(one):
+            with one.admin() as admin:
+                in_sync = [len(part["isr_nodes"]) for topic in admin.describe_topics() for part in topic["partitions"]]
+                return {len(admin.describe_cluster()["brokers"]), *in_sync} == {3}
+
+        wait_for(lambda: all(map(whole, self.nodes.values())), "three brokers in sync")
 
 
 def unique_name():

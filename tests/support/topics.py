@@ -1,10 +1,12 @@
 """Plain Kafka clients for tests. They share no code with the project."""
 
 import json
+import subprocess
 
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource, ConfigResourceType, NewPartitions
 
+from tests.support.broker import java
 from tests.support.waiting import wait_for
 
 
@@ -77,6 +79,12 @@ def expire(broker, topic, before, partition=0):
     """Delete the records before an offset, as retention would."""
     with broker.admin() as admin:
         admin.delete_records({TopicPartition(topic, partition): before})
+
+
+def set_quota(broker, client_id, quota):
+    """`quota` is written like `producer_byte_rate=1000`. kafka-python has no call for it."""
+    arguments = "--bootstrap-server", broker.address, "--alter", "--client", client_id, "--add-config", quota
+    subprocess.run(java("org.apache.kafka.tools.ConfigCommand", *arguments), check=True, capture_output=True)
 
 
 # A topic with these settings is compacted as soon as an append rolls its segment.

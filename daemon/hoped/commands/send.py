@@ -19,7 +19,7 @@ from hoped.ingest.columns import rows_of
 from hoped.ingest.encode import check_writable, encode_events
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.clients import Batch, Producer, Record
-from hoped.kafka.cluster import Cluster
+from hoped.kafka.cluster import Cluster, OutageError
 from hoped.kafka.partitioning import by_partition
 from hoped.model.events import ERASE, EventBatch
 from hoped.progress import activity
@@ -27,6 +27,7 @@ from hoped.settings import Settings
 
 _MOST_UNACKNOWLEDGED = 40_000  # the producer itself would buffer without limit
 _DELIVERY_TIMEOUT = 30  # long enough for a new leader to be elected
+_CONNECT_AGAIN_AFTER = 0.5
 _LONGEST_RUN = 5000
 _RUNS_A_SECOND = 200  # under a rate
 
@@ -40,11 +41,7 @@ def send(path: Path, address: KafkaAddress, settings: Settings, rate: float | No
         reading = _Reading()
         batches = reading.of(path, settings)
         first = next(batches, EventBatch.of([], []))  # a bad file fails before a topic is made for it
-        with cluster.guard():
-            cluster.create_missing({address.name: {}})
-            (topic,) = cluster.describe([address.name])
-            producer = cluster.producer()
-        clock, shipper = _Clock(rate), _Shipper(producer, topic.partitions)
+        shipper, clock = _connect(cluster), _Clock(rate)
         try:
             with cluster.guard():
                 try:
@@ -61,9 +58,24 @@ def send(path: Path, address: KafkaAddress, settings: Settings, rate: float | No
             print(f"Interrupted. {shipper.summary()}", file=sys.stderr)
             raise
         finally:
-            producer.abandon()
+            shipper.abandon()
     print(f"Sent {shipper.sent:,} events from {path} to {address}")
     return shipper.sent
+
+
+def _connect(cluster: Cluster) -> _Shipper:
+    """Where only some of the brokers answer, wait for the cluster to do without the others."""
+    name, deadline = cluster.address.name, time.monotonic() + _DELIVERY_TIMEOUT
+    while True:
+        try:
+            with cluster.guard():
+                cluster.create_missing({name: {}})
+                (topic,) = cluster.describe([name])
+                return _Shipper(cluster.producer(), topic.partitions)
+        except OutageError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(_CONNECT_AGAIN_AFTER)
 
 
 def _runs(batches: Iterable[EventBatch], longest: int) -> Iterator[EventBatch]:
@@ -121,6 +133,9 @@ class _Shipper:
         self._ship()
         self._await_all_but(0)
 
+    def abandon(self) -> None:
+        self._producer.abandon()
+
     def summary(self) -> str:
         stored = self._stored
         # Only within one partition are the records in the file's order.
@@ -138,7 +153,7 @@ class _Shipper:
     def _await_all_but(self, count: int) -> None:
         while self._shipments and (self.sent - self._stored > count or self._shipments[0][0].answered):
             for batch in self._shipments[0]:
-                batch.wait(_DELIVERY_TIMEOUT)
+                self._producer.wait(batch, _DELIVERY_TIMEOUT)
             self._stored += sum(batch.record_count for batch in self._shipments.popleft())
 
 

@@ -11,11 +11,13 @@ from kafka.protocol.consumer import IsolationLevel
 
 from hoped.errors import HopedError, UnavailableError
 from hoped.kafka.address import KafkaAddress
-from hoped.kafka.clients import Consumer, Producer, RefusedError, network_client
+from hoped.kafka.clients import Consumer, NoCoordinatorError, Producer, RefusedError, network_client
 from hoped.kafka.settings import checked_options, security_config
 from hoped.settings import KafkaSettings
 
 PATIENCE = 4  # seconds of silence that count as an outage
+BATCH_BYTES = 512 << 10
+_NEVER_MS = 2**31 - 1
 
 _FINAL_ERRORS = (
     errors.InvalidConfigurationError,
@@ -31,7 +33,11 @@ _FINAL_ERRORS = (
 )
 
 
-class MissingTopicError(UnavailableError):
+class OutageError(UnavailableError):
+    """A broker has answered before, so the address is right, and even a one-off command does well to wait."""
+
+
+class MissingTopicError(OutageError):
     """The brokers answer, but do not have the topic."""
 
 
@@ -54,6 +60,7 @@ class Cluster:
         self._settings = settings
         self._options = checked_options(settings)
         self._admin_client: KafkaAdminClient | None = None
+        self._reached = False
 
     @contextmanager
     def guard(self, on_error: Callable[[], None] = lambda: None) -> Iterator[None]:
@@ -80,7 +87,9 @@ class Cluster:
         )
 
     def producer(self, **config: Any) -> Producer:
-        return self._client(Producer, batch_size=512 << 10, max_block_ms=PATIENCE * 1000, **config)
+        # `Producer.wait` sets the time limit, since the library's own runs on while a quota holds a batch back.
+        limits = {"max_block_ms": PATIENCE * 1000, "delivery_timeout_ms": _NEVER_MS}
+        return self._client(Producer, batch_size=BATCH_BYTES, **limits, **config)
 
     def find(self, names: Iterable[str]) -> dict[str, Topic]:
         """Those of the topics that exist."""
@@ -120,14 +129,15 @@ class Cluster:
                     raise error(f"cannot create the topic {entry['name']}: {entry['error_message']}")
             self._admin.wait_for_topics(list(missing), PATIENCE * 1000)
 
-    def topic_configs(self, names: list[str]) -> dict[str, dict[str, str]]:
-        resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
-        described = self._admin.describe_configs(resources, config_filter="all")["topic"]
-        for name in names:
-            if not described[name]:  # the library drops the error code
-                self.describe([name])
-                raise errors.TopicAuthorizationFailedError(f"cannot read the configuration of {name}")
-        return {name: {key: entry["value"] for key, entry in described[name].items()} for name in names}
+    def topic_configs(self, names: list[str], keys: list[str]) -> dict[str, dict[str, str]]:
+        resources = [ConfigResource(ConfigResourceType.TOPIC, name, dict.fromkeys(keys, "")) for name in names]
+        # The library drops the error code. A topic may be unknown only because it is new, so ask twice.
+        for _ in range(2):
+            described = self._admin.describe_configs(resources, config_filter="all")["topic"]
+            if not (unread := [name for name in names if not described[name]]):
+                return {name: {key: described[name][key]["value"] for key in keys} for name in names}
+            self.describe(unread)
+        raise errors.TopicAuthorizationFailedError(f"cannot read the configuration of {unread[0]}")
 
     def close(self) -> None:
         admin, self._admin_client = self._admin_client, None
@@ -138,6 +148,7 @@ class Cluster:
     def _admin(self) -> KafkaAdminClient:
         if self._admin_client is None:
             self._admin_client = self._client(KafkaAdminClient, request_timeout_ms=PATIENCE * 1000)
+            self._reached = True
         return self._admin_client
 
     def _offsets(
@@ -175,10 +186,16 @@ class Cluster:
             return HopedError(f"{self.address} denies access: {error}; docs/kafka.md lists the ACLs that are needed")
         if isinstance(error, _FINAL_ERRORS):
             return HopedError(f"{self.address} refuses the request: {error}")
+        if isinstance(error, NoCoordinatorError):
+            return OutageError(
+                f"{self.address} answers, but has no coordinator for transactions. If this lasts, check that the "
+                "brokers' transaction.state.log.replication.factor, 3 by default, is no more than their number. "
+                "On a single broker, set it and transaction.state.log.min.isr to 1"
+            )
         hint = ""
         if isinstance(error, errors.KafkaProtocolError) or "disconnected" in str(error) or "Handshake" in str(error):
             hint = f"; if the broker is up, check that its listener speaks {self._settings.security_protocol}"
-        return UnavailableError(f"cannot reach {self.address}: {error}{hint}")
+        return (OutageError if self._reached else UnavailableError)(f"cannot reach {self.address}: {error}{hint}")
 
 
 def _error_of(entry: Mapping[str, Any]) -> type[errors.KafkaError]:

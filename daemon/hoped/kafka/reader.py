@@ -9,12 +9,13 @@ from kafka.consumer.fetcher import ConsumerRecord
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.cluster import Cluster, MissingTopicError
 from hoped.kafka.follower import Follower
+from hoped.kafka.output_topics import DAY_MS, TOMBSTONE_RETENTION
 from hoped.kafka.positions import Gap
 from hoped.model.records import TOPICS, Message
 from hoped.settings import KafkaSettings
 
-# Just under Kafka's default delete.retention.ms. A reader that is further behind may have missed tombstones for good.
-LONGEST_ABSENCE = 23 * 3600.0
+# Of the time for which tombstones stay. A reader that is further behind may have missed some for good.
+_SAFE_SHARE = 23 / 24
 
 
 class _StartOverError(Exception):
@@ -24,13 +25,15 @@ class _StartOverError(Exception):
 class OutputReader:
     """Delivers messages in order for each key but not across topics. Used by one thread.
 
-    When a topic has been created again, or after a day's absence, `restarts` rises and every topic is delivered anew.
+    When a topic has been created again, or after an absence nearly as long as tombstones stay, `restarts` rises and
+    every topic is delivered anew. The refresh records say how long that is; until one does, it counts as a day.
     """
 
     def __init__(
         self, address: KafkaAddress, settings: KafkaSettings, topics: Iterable[str] = TOPICS, from_start: bool = True
     ) -> None:
         self.restarts = 0
+        self._retention_ms = DAY_MS
         self._current_at: float | None = None  # by the wall clock, which also runs while the machine sleeps
         # Waiting for commits would only add delay: the daemon sends every key of an aborted write again.
         self._cluster = Cluster(address, settings, committed=False)
@@ -53,7 +56,8 @@ class OutputReader:
         """Raises `UnavailableError` in an outage and while a topic is missing. It can be repeated, losing nothing."""
         try:
             records, now = self._follower.poll(timeout), time.time()
-            if self._current_at and now - self._current_at > LONGEST_ABSENCE:
+            self._note_retention(records)
+            if self._current_at and now - self._current_at > _SAFE_SHARE * self._retention_ms / 1000:
                 raise _StartOverError
             if self._current_at is None or not self.lag:
                 self._current_at = now
@@ -71,6 +75,12 @@ class OutputReader:
     def close(self) -> None:
         self._follower.close()
         self._cluster.close()
+
+    def _note_retention(self, records: Mapping[TopicPartition, list[ConsumerRecord]]) -> None:
+        for part in records.values():
+            for name, value in part[-1].headers if part else ():
+                if name == TOMBSTONE_RETENTION and value and value.isdigit():
+                    self._retention_ms = int(value)
 
     @staticmethod
     def _on_gap(gap: Gap) -> None:

@@ -1,58 +1,34 @@
 """The output topics as the publisher's sink.
 
 Each write is one transaction under an id that comes from the prefix. Taking the id makes the brokers refuse its former
-holder, be that another daemon or a request of this one that is stuck in the network.
+holder, be that another daemon or a request of this one that is stuck in the network. A write that is slow commits what
+it has sent so far, and a quota is waited out between transactions, where no time limit runs.
 """
 
-import logging
 import time
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from kafka import TopicPartition, errors
 
 from hoped.errors import HopedError, UnavailableError
 from hoped.kafka.address import KafkaAddress
-from hoped.kafka.clients import Producer, Record
+from hoped.kafka.clients import Headers, Producer, Record
 from hoped.kafka.cluster import PATIENCE, Cluster, Topic
 from hoped.kafka.follower import SURVEY_EVERY, Follower
+from hoped.kafka.output_topics import TOMBSTONE_RETENTION, prepare_topics, tombstone_retention_ms
+from hoped.kafka.pacing import Pace
 from hoped.kafka.partitioning import by_partition
 from hoped.kafka.positions import Cursor, Gap, TopicPosition, position_of, resume
 from hoped.kafka.reader import as_messages
-from hoped.model.records import (
-    AMBIGUITY,
-    COMPACTED_TOPICS,
-    EMBEDDINGS,
-    RADE,
-    REFRESHES,
-    REJECTED,
-    REPRESENTATIVES,
-    TOPICS,
-    Message,
-)
-from hoped.model.sink import IN_DOUBT, SinkPosition
+from hoped.model.records import COMPACTED_TOPICS, REFRESHES, TOPICS, Message
+from hoped.model.sink import IN_DOUBT, PartlyWrittenError, SinkPosition
 from hoped.settings import KafkaSettings
 
-log = logging.getLogger(__name__)
-
 TRANSACTION_TIMEOUT = 30.0
-_DAY_MS, _KEPT_BYTES = str(24 * 3600 * 1000), str(64 << 20)
-_LARGEST_RECORD = 8 << 20  # a slot table or a split can name many long ids
-# The lag bounds how long an erased node's older records stay on a busy topic.
-_COMPACTED = {"cleanup.policy": "compact", "max.compaction.lag.ms": _DAY_MS}
-_CONFIGS = {
-    **dict.fromkeys((EMBEDDINGS, RADE), _COMPACTED),
-    **dict.fromkeys((REPRESENTATIVES, AMBIGUITY), _COMPACTED | {"max.message.bytes": str(_LARGEST_RECORD)}),
-    # Recovery reads the last refresh record, however old it is.
-    REFRESHES: {
-        "cleanup.policy": "delete",
-        "retention.ms": "-1",
-        "retention.bytes": _KEPT_BYTES,
-        "segment.bytes": _KEPT_BYTES,
-    },
-    REJECTED: {"cleanup.policy": "delete"},
-}
+_COMMIT_AFTER = 5.0  # seconds of sending
+_LONGEST_PAUSE = 1.0  # in one call, so that the daemon can stop meanwhile
 
 _Offsets = Mapping[TopicPartition, int]
 
@@ -73,12 +49,12 @@ class KafkaSink:
         self._read_from: Mapping[str, TopicPosition] = {}
         self._unsettled: set[Message] = set()  # of failed writes, which may have reached the topics
         self._next_survey = 0.0
+        self._pace = Pace()
 
     def open(self, position: SinkPosition | None) -> bool:
         self._disconnect()
         with self._cluster.guard(self._disconnect):
-            self._cluster.create_missing({self._names[kind]: config for kind, config in _CONFIGS.items()})
-            self._check_policies()
+            prepare_topics(self._cluster, self._names)
             self._topics = self._cluster.describe(list(self._names.values()))
             starts, committed = self._cluster.starts(self._topics), self._cluster.ends(self._topics)
             written = self._cluster.ends(self._topics, committed=False)
@@ -102,16 +78,18 @@ class KafkaSink:
             self._choose_partitions(producer)
 
     def write(self, messages: Sequence[Message]) -> SinkPosition:
+        if (messages and self._producer is None) or (self._offsets and time.monotonic() > self._next_survey):
+            with self._cluster.guard():  # the id stays taken, since taking it again could fence a successor
+                self._check_topics()
         if messages:
             with self._cluster.guard(self._disconnect):
-                if self._producer is None or time.monotonic() > self._next_survey:
-                    self._check_topics()
                 producer = self._producer or self._claim_again()
-                try:
-                    self._commit(producer, self._by_partition(messages))
-                except errors.KafkaError:
-                    self._unsettled.update(messages)
-                    raise
+                if wait := producer.throttled_for:
+                    time.sleep(min(wait, _LONGEST_PAUSE))
+                written = 0 if producer.throttled_for else self._write_some(producer, messages)
+            if written < len(messages):
+                cause = "a quota of the brokers limits it" if wait or producer.throttled_for else "the brokers are slow"
+                raise PartlyWrittenError(f"publishing to {self._cluster.address} falls behind: {cause}", written)
         return {"topics": self._positions() if self._offsets else self._read_from}
 
     def close(self) -> None:
@@ -152,12 +130,45 @@ class KafkaSink:
         parts = (by_partition(records, self._partitions[kind]) for kind, records in by_kind.items())
         return {partition: records for part in parts for partition, records in part.items()}
 
-    def _commit(self, producer: Producer, records: Mapping[TopicPartition, list[Record]]) -> None:
+    def _headers(self, messages: Sequence[Message]) -> dict[str, Headers]:
+        if not any(message.topic == REFRESHES for message in messages):
+            return {}
+        retention = tombstone_retention_ms(self._cluster, self._names)
+        return {self._names[REFRESHES]: [(TOMBSTONE_RETENTION, b"%d" % retention)]}
+
+    def _write_some(self, producer: Producer, messages: Sequence[Message]) -> int:
+        """Commit the first messages, all of them unless the brokers are slow, and return their number."""
+        headers, sent, commit_at = self._headers(messages), 0, time.monotonic() + _COMMIT_AFTER
+        try:
+            with self._transaction(producer) as offsets:
+                while True:
+                    part = self._pace.next_round(messages, sent)
+                    sent += len(part)
+                    offsets |= self._send_round(producer, part, headers)
+                    if sent == len(messages) or producer.throttled_for or time.monotonic() > commit_at:
+                        return sent
+        except errors.KafkaError:
+            self._unsettled.update(messages[:sent])
+            raise
+
+    def _send_round(self, producer: Producer, messages: Sequence[Message], headers: dict[str, Headers]) -> _Offsets:
         began = time.monotonic()
         try:
+            batches = producer.send_all(self._by_partition(messages), headers)
+            for batch in batches:
+                producer.wait(batch, PATIENCE, longest_throttle=_COMMIT_AFTER)
+        finally:
+            self._pace.note(time.monotonic() - began + producer.throttled_for)
+        return {batch.topic_partition: batch.end for batch in batches}
+
+    @contextmanager
+    def _transaction(self, producer: Producer) -> Iterator[dict[TopicPartition, int]]:
+        """The block enters where its records end."""
+        began = time.monotonic()
+        offsets: dict[TopicPartition, int] = {}
+        try:
             producer.begin_transaction()
-            batches = producer.send_all(records)
-            offsets = {batch.topic_partition: batch.wait(PATIENCE) for batch in batches}
+            yield offsets
             producer.commit(PATIENCE)
         except errors.KafkaError as error:
             # The brokers also fence the holder of a transaction that has timed out, as when this process was paused.
@@ -180,24 +191,21 @@ class KafkaSink:
             if not used and len(topic.partitions) > 1:
                 unmarked += topic.partitions
         if unmarked:
-            self._commit(producer, {part: [] for part in unmarked})
-
-    def _check_policies(self) -> None:
-        configs = self._cluster.topic_configs(list(self._names.values()))
-        for kind, name in self._names.items():
-            found, needed = configs[name]["cleanup.policy"], _CONFIGS[kind]["cleanup.policy"]
-            if found != needed:
-                harm = "vectors would expire" if needed == "compact" else "its records have no key"
-                raise HopedError(f"the topic {name} has cleanup.policy={found}, but {harm}; set it to {needed}")
-        if configs[name := self._names[REFRESHES]]["retention.ms"] != "-1":
-            log.warning("set retention.ms=-1 on %s: its last record is needed if the state folder is lost", name)
+            with self._transaction(producer):
+                producer.send_all({part: [] for part in unmarked})
 
     def _check_topics(self) -> None:
-        found = self._cluster.find(self._names.values())
-        for topic in self._topics:
-            if topic.name not in found or found[topic.name].id != topic.id:
-                raise HopedError(f"the topic {topic.name} was deleted; start the daemon again, and it fills a new one")
+        if self._deleted_topic():
+            # A broker that was away for a while may only be behind.
+            self._cluster.close()
+            time.sleep(SURVEY_EVERY)
+            if name := self._deleted_topic():
+                raise HopedError(f"the topic {name} was deleted; start the daemon again, and it fills a new one")
         self._next_survey = time.monotonic() + SURVEY_EVERY
+
+    def _deleted_topic(self) -> str | None:
+        ids = {name: topic.id for name, topic in self._cluster.find(self._names.values()).items()}
+        return next((topic.name for topic in self._topics if (topic.name, topic.id) not in ids.items()), None)
 
     def _check_alone(self) -> None:
         own = self._unsettled | {message._replace(value=IN_DOUBT) for message in self._unsettled}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
+from hoped.errors import UnavailableError
 from hoped.model.records import Message
 
 # Plain JSON, saved in the checkpoint.
@@ -10,6 +11,14 @@ SinkPosition = Mapping[str, Any]
 
 # Stands for the value of a record that some readers hold and others do not, such as one of an aborted transaction.
 IN_DOUBT = b""
+
+
+class PartlyWrittenError(UnavailableError):
+    """The output is slow, not away. The first `written` messages are durable, and the rest can be offered at once."""
+
+    def __init__(self, reason: str, written: int) -> None:
+        super().__init__(reason)
+        self.written = written
 
 
 class Sink(Protocol):
@@ -34,9 +43,10 @@ class Sink(Protocol):
         """Become the only writer. What the former one wrote until now is then there to be read back."""
 
     def write(self, messages: Sequence[Message]) -> SinkPosition:
-        """Return once every message is durable, with the position just past them.
+        """Return once every message is durable, with the position just past them, or raise `PartlyWrittenError`.
 
-        With none, it only reports how far the output has been read back or written, and needs no claim.
+        With none, it reports how far the output has been read back or written, and needs no claim. Once claimed, an
+        output that was deleted is an error even then.
         """
 
     def close(self) -> None: ...

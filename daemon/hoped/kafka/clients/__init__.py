@@ -5,6 +5,6 @@ Only this package reaches into the library's internals, and it is why the librar
 
 from hoped.kafka.clients.consumer import Consumer
 from hoped.kafka.clients.network import RefusedError, network_client
-from hoped.kafka.clients.producer import Batch, Producer, Record
+from hoped.kafka.clients.producer import Batch, Headers, NoCoordinatorError, Producer, Record
 
-__all__ = ["Batch", "Consumer", "Producer", "Record", "RefusedError", "network_client"]
+__all__ = ["Batch", "Consumer", "Headers", "NoCoordinatorError", "Producer", "Record", "RefusedError", "network_client"]

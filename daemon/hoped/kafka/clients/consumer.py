@@ -1,10 +1,12 @@
 """A consumer that starts from saved positions, and reports its own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord, Fetcher
+from kafka.protocol.consumer import IsolationLevel
 
 from hoped.model.sink import IN_DOUBT
 
@@ -32,6 +34,12 @@ class _RecordsWithAborted(_Records):
                 yield record._replace(value=IN_DOUBT)
 
 
+def _parse_to_stable_end(parse: Callable[[Any], Any], fetch: Any) -> Any:
+    """The library keeps only the high watermark, which lies beyond what an open transaction holds back."""
+    fetch.partition_data.high_watermark = fetch.partition_data.last_stable_offset
+    return parse(fetch)
+
+
 class Consumer(KafkaConsumer):
     _cluster: Any
     _fetcher: Any
@@ -40,13 +48,15 @@ class Consumer(KafkaConsumer):
 
     def start(self, cursors: Mapping[TopicPartition, tuple[int, int]], *, with_aborted: bool) -> None:
         self._fetcher.PartitionRecords = _RecordsWithAborted if with_aborted else _Records
+        if self._fetcher._isolation_level == IsolationLevel.READ_COMMITTED:
+            self._fetcher._parse_fetched_data = partial(_parse_to_stable_end, self._fetcher._parse_fetched_data)
         self._net.stop()  # each poll then does its own I/O, which saves four hand-overs between threads
         self.assign(list(cursors))
         for partition, (offset, epoch) in cursors.items():
             self._subscription.seek(partition, OffsetAndMetadata(offset, "", epoch))  # the public one takes no epoch
 
     def progress(self) -> Iterator[tuple[TopicPartition, int, int, int]]:
-        """Each partition with its next offset, epoch and last known end. `position` visits all for each one."""
+        """Each partition with its next offset, epoch and last known readable end. `position` visits all for each."""
         for partition, state in self._subscription.assignment.items():
             yield partition, state.position.offset, state.position.leader_epoch, state.highwater or 0
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
-from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
+
+from hoped.kafka.clients.routing import RoutedConnections
 
 _LOGIN_ERRORS = (
     errors.SaslAuthenticationFailedError,
@@ -19,6 +20,7 @@ _LOGIN_ERRORS = (
 )
 _CERTIFICATE_ERRORS = re.compile(r"CERTIFICATE_VERIFY_FAILED|ALERT_\w*(CERTIFICATE|UNKNOWN_CA|HANDSHAKE_FAILURE)")
 _READ_SIZE = 1 << 20
+_LOOK_AGAIN_MS = 20
 
 
 class RefusedError(errors.KafkaError):
@@ -28,12 +30,24 @@ class RefusedError(errors.KafkaError):
 def network_client(**config: Any) -> KafkaNetClient:
     """For the `kafka_client` argument of every client."""
     net = NetworkSelector(**config)
-    return KafkaNetClient(net=net, manager=_Connections(net, **config))
+    return _Client(net=net, manager=_Connections(net, **config))
 
 
-class _Connections(KafkaConnectionManager):
-    _net: Any
+class _Client(KafkaNetClient):
+    _manager: Any
+    poll: Any
 
+    def connection_delay(self, node_id: Any) -> float:
+        """For how long a producer sleeps while a broker is not ready. The library's would spin, and hold the GIL."""
+        return _LOOK_AGAIN_MS
+
+    def await_ready(self, node_id: Any, timeout_ms: Any = 30_000) -> bool:
+        while self.throttle_delay(node_id) and not self._manager.closed:  # the library takes a throttle for a failure
+            self.poll(_LOOK_AGAIN_MS)
+        return bool(super().await_ready(node_id, timeout_ms))  # type: ignore[no-untyped-call]
+
+
+class _Connections(RoutedConnections):
     def __init__(self, net: NetworkSelector, **config: Any) -> None:
         super().__init__(net, **config, socket_connection_setup_timeout_ms=config["bootstrap_timeout_ms"])
         self.cluster.config["allow_auto_create_topics"] = False  # the clients' own option does not get this far
@@ -45,10 +59,11 @@ class _Connections(KafkaConnectionManager):
             super().bootstrap(timeout_ms, refresh)
         except BaseException as error:
             self._net.stop()
+            cause = self._failure  # closing fails the connections that still wait
             self.close()
             self._net.close()
-            if isinstance(error, errors.KafkaTimeoutError) and self._failure:
-                raise self._failure from None
+            if isinstance(error, errors.KafkaTimeoutError) and cause:
+                raise cause from None
             raise
 
     def maybe_raise_auth_failure(self, node_id: object) -> None:
@@ -74,7 +89,8 @@ class _Connections(KafkaConnectionManager):
     def _remember(self, error: BaseException) -> None:
         traceback.clear_frames(error.__traceback__)  # they hold the socket, which the library does not close
         refused = isinstance(error, _LOGIN_ERRORS) or _CERTIFICATE_ERRORS.search(str(error))
-        self._failure = RefusedError(error) if refused else error
+        if not isinstance(self._failure, RefusedError):  # which says more than another broker's silence
+            self._failure = RefusedError(error) if refused else error
 
 
 def _receive(connection: socket.socket) -> tuple[bytes, Exception | None]:
