@@ -150,13 +150,16 @@ def test_in_steady_running_nothing_is_held_back(tmp_path, proximity):
 
 def test_series_end_though_each_refresh_rescales_and_the_backlog_never_drains(tmp_path):
     rig = refreshed(tmp_path)
-    replica, shown = MemoryReplica(rig.sink), set()
+    replica, shown, versions = MemoryReplica(rig.sink), set(), {}
     for step in range(16):
+        versions[rig.engine.state.version] = rig.own()
         rig.publish(writes=2)
         rescale(rig, 50 * 1.5**step)
         assert rig.outbox.backlog
         if not replica.read_all().why_not_ready():
-            shown.add(replica.series)
+            shown.add(version := replica.series[0])
+            unfolded = replica.look_up([node for node in versions[version] if node not in ("heavy", "load")])
+            assert_in_step(versions[version] | {update.id: update._asdict() for update in unfolded}, versions[version])
     assert len(shown) >= 4
     rig.publish()
     assert_shows_topic(replica, rig)
