@@ -22,7 +22,7 @@ def limited_client(broker):
 
 def test_the_daemon_publishes_a_write_that_is_far_above_its_quota(broker, tmp_path):
     env = {"HOPED_KAFKA_OPTIONS": json.dumps(limited_client(broker))}
-    nodes = [f"{index:0200}" for index in range(1800)]
+    nodes = [f"{index:0200}" for index in range(2000)]
     with Topics(broker, tmp_path, "--no-rade", "--no-ambiguity", env=env) as daemon:
         daemon.settle(0)
         daemon.add([], json.dumps([{"source": node, "target": nodes[0]} for node in nodes[1:]]))
