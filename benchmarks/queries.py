@@ -28,6 +28,7 @@ from hoped.settings import KafkaSettings
 from hoped.synthetic import social_graph
 from tests.support.broker import Broker
 from tests.support.daemon import Daemon, hoped
+from tests.support.records import refresh
 
 rng = np.random.default_rng(0)
 
@@ -117,6 +118,7 @@ def publish(folder, url):
         sides = (as_decimals(batch[side].flatten().to_numpy().reshape(len(batch), -1)) for side in ("source", "target"))
         records = (EmbeddingRecord(*row, 1, 1, False) for row in zip(batch["id"].to_pylist(), *sides, strict=True))
         sink.write([Message(EMBEDDINGS, record.id, msgspec.json.encode(record)) for record in records])
+    sink.write([refresh()])
     sink.close()
 
 

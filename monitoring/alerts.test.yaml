@@ -282,6 +282,29 @@ tests:
               runbook: docs/runbook.md#hopedrejectedrecords
       - {eval_time: 45m, alertname: HopedRejectedRecords}
 
+  - name: an erase leaves edges, and a table's changes cannot be placed
+    interval: 1m
+    input_series:
+      - {series: 'hoped_incomplete_erases_total{job="hoped",instance="late"}', values: 0x10 1x30}
+      - {series: 'hoped_unplaced_changes{job="hoped",instance="keyless"}', values: 0x5 3x20 0x15}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: HopedEraseIncomplete
+        exp_alerts:
+          - exp_labels: {severity: warning, job: hoped, instance: late}
+            exp_annotations:
+              summary: An erase on late left some of its node's edges.
+              runbook: docs/runbook.md#hopederaseincomplete
+      - eval_time: 15m
+        alertname: HopedGraphDiffersFromTable
+        exp_alerts:
+          - exp_labels: {severity: warning, job: hoped, instance: keyless}
+            exp_annotations:
+              summary: keyless could not place 3 changes of its table.
+              runbook: docs/runbook.md#hopedgraphdiffersfromtable
+      - {eval_time: 35m, alertname: HopedEraseIncomplete}
+      - {eval_time: 35m, alertname: HopedGraphDiffersFromTable}
+
   - name: a change stays unsaved, but not on an idle graph
     interval: 1m
     input_series:

@@ -34,6 +34,9 @@ class Metrics:
 
         self.events = counter("events_total", "Input events applied")
         self.rejected = counter("rejected_total", "Input records or events rejected")
+        self.erased_events = counter("erased_events_total", "Events that arrived after an erase and fell to it")
+        self.incomplete_erases = counter("incomplete_erases_total", "Erases that left edges with later timestamps")
+        self.unplaced_changes = gauge("unplaced_changes", "Captured changes that may have made the graph differ")
         self.input_lag = gauge("input_lag_records", "Input records not yet read")
         self.input_up = gauge("input_up", "1 while the input can be reached")
         self.input_paused = gauge("input_paused", "1 while input is held back for lack of memory")

@@ -85,6 +85,8 @@ def test_it_waits_for_missing_topics_and_starts_afresh_when_they_are_created_aga
         with pytest.raises(TimeoutError, match=topics.prefix):
             graph.wait_until_caught_up(0.01)
         topics.create()
+        graph.wait_until_caught_up(60)
+        assert (len(graph), graph.whole) == (0, False)
         topics.send(embedding("old", [1], [1], version=9, epoch=3), refresh(version=9, epoch=3))
         graph.wait_until_caught_up(60)
         assert (list(graph), graph.outage) == (["old"], None)

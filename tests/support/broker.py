@@ -72,21 +72,22 @@ def free_port(wanted=0):
     return port
 
 
-def classpath():
-    """Kafka's jars, with its command-line tools. Maven fetches them on first use."""
+def classpath(wanted=POM):
+    """The jars that a POM names, by default Kafka's with its command-line tools. Maven fetches them on first use."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hoped"
-    jars = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    name = wanted.name.partition(".")[0]
+    jars = cache / f"{name}-{hashlib.sha256(wanted.read_bytes()).hexdigest()[:12]}"
     cache.mkdir(parents=True, exist_ok=True)
     with FileLock(cache / "fetch.lock"):
         if not jars.exists():
             maven = program("mvn", "install Maven, which fetches the jars of Apache Kafka")
-            print(f"Fetching Apache Kafka into {jars}", file=sys.stderr)
+            print(f"Fetching {name} into {jars}", file=sys.stderr)
             with tempfile.TemporaryDirectory(dir=cache) as work:
-                pom = shutil.copy(POM, Path(work) / "pom.xml")
+                pom = shutil.copy(wanted, Path(work) / "pom.xml")
                 command = [maven, "-B", "-q", "-f", pom, "dependency:copy-dependencies", "-DoutputDirectory=jars"]
                 fetch = subprocess.run(command, capture_output=True, text=True)
                 if fetch.returncode:
-                    missing(f"Maven could not fetch Apache Kafka from Maven Central:\n{fetch.stdout[-1000:]}")
+                    missing(f"Maven could not fetch {name} from Maven Central:\n{fetch.stdout[-1000:]}")
                 (Path(work) / "jars").rename(jars)
     return str(jars / "*")
 

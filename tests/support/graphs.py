@@ -44,3 +44,9 @@ def adjacency(pairs, nodes=None):
     matrix = sp.csr_array((np.ones(len(pairs), np.float32), (pairs[:, 0], pairs[:, 1])), shape=(nodes, nodes))
     matrix.data[:] = 1
     return matrix
+
+
+def weights_of(graph):
+    """Of a `hoped.graph.Graph`, by the ids of each edge's ends."""
+    matrix = graph.snapshot().adjacency.tocoo()
+    return dict(zip(zip(graph.names(matrix.row), graph.names(matrix.col), strict=True), matrix.data, strict=True))

@@ -10,7 +10,7 @@ import numpy as np
 
 from hoped.errors import HopedError
 
-FORMAT = 2
+FORMAT = 3
 _MANIFEST = "manifest.json"
 
 

@@ -17,7 +17,9 @@ from hoped.engine import Engine
 from hoped.engine.reader import Reader
 from hoped.errors import HopedError
 from hoped.files.reading import read_edges
+from hoped.model.records import error_text
 from hoped.progress import Update, activity
+from hoped.service.refresher import doubts_about
 from hoped.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -74,8 +76,8 @@ def _finish(engine: Engine, out: Path) -> None:
         )
         record = engine.state.last_refresh
         assert record
-        if not record.converged:
-            log.warning("the solver stopped at a residual of %.1e, above the tolerance", record.residual)
+        for doubt in doubts_about(record, engine.settings.tol):
+            log.warning("%s", doubt)
         update(f"finding representatives and ambiguous nodes ({_COMPILING})")
         engine.analyse()
         summary = msgspec.structs.asdict(record) | {"representatives": engine.state.representatives}
@@ -85,7 +87,7 @@ def _finish(engine: Engine, out: Path) -> None:
             _write_nodes(engine.reader(), parquet, update)
             json.write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
     zeros = f" ({record.zero_vectors:,} with zero vectors)" if record.zero_vectors else ""
-    error = f"approximation error {record.approximation_error:.3f}"
+    error = f"approximation error {error_text(record.approximation_error)}"
     print(f"{record.nodes:,} nodes{zeros}, {record.edges:,} edges, {error}: {out}")
 
 

@@ -1,7 +1,9 @@
 """Compiles, or loads, the kernels before they are needed, by running the engine on a small graph."""
 
+import numpy as np
+
 from hoped.engine import Engine
-from hoped.model.events import ERASE, EventBatch, as_text
+from hoped.model.events import ERASE, TABLE_ROW, EventBatch, RowFlag, as_text
 from hoped.settings import Settings
 from hoped.synthetic import social_graph
 
@@ -15,4 +17,6 @@ def compile_kernels(settings: Settings) -> None:
         engine.apply(EventBatch.of(ids.take(pairs[:, 0]), ids.take(pairs[:, 1]), time=0))
         engine.refresh()
         engine.analyse()
+    for flag in (RowFlag.KEYED, RowFlag.TRUNCATE):
+        engine.apply(EventBatch.of(ids[:1], ids[:1], time=0, row=np.array([(b"", flag, 0, 0, 0)], TABLE_ROW)))
     engine.apply(EventBatch.of(ids[:1], ids[:1], op=ERASE, time=0))

@@ -7,9 +7,9 @@ from contextlib import closing
 from typing import Any
 
 from hoped.kafka.address import KafkaAddress
-from hoped.kafka.cluster import MissingTopicError
+from hoped.kafka.cluster import OutageError
 from hoped.kafka.reader import OutputReader
-from hoped.model.records import AMBIGUITY, EMBEDDINGS, RADE, REFRESHES, REJECTED, REPRESENTATIVES, Message
+from hoped.model.records import AMBIGUITY, EMBEDDINGS, RADE, REFRESHES, REJECTED, REPRESENTATIVES, Message, error_text
 from hoped.model.retry import Retry
 from hoped.settings import Settings
 
@@ -23,7 +23,7 @@ def watch(address: KafkaAddress, settings: Settings, *, from_start: bool, as_jso
     with closing(OutputReader(address, settings.kafka, from_start=from_start)) as reader:
         try:
             messages = reader.poll(0.5)  # brokers that were never reached are an error
-        except MissingTopicError:
+        except OutageError:
             messages = retry(lambda: reader.poll(0.5))
         log.info("watching %s%s", address, "" if from_start else " for new messages")
         while True:
@@ -72,7 +72,7 @@ _SUMMARIES = {
     AMBIGUITY: lambda value: f"version {value['version']}  score {value['score']:.3g}",
     REFRESHES: lambda value: (
         f"version {value['version']}  {value['nodes']:,} nodes  {value['edges']:,} edges  {value['moved']:,} moved  "
-        f"error {value['approximation_error']:.3f}  {value['steps']} steps  {value['seconds']:.2f} s"
+        f"error {error_text(value['approximation_error'])}  {value['steps']} steps  {value['seconds']:.2f} s"
     ),
     REJECTED: lambda value: f"{json.dumps(value['position'])}  {value['reason']}",
 }

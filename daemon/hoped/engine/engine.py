@@ -55,6 +55,16 @@ class GraphSize(NamedTuple):
     nodes: int
     edges: int
     rows: int  # that the next refresh would solve for
+    table_rows: int = 0  # of a captured table
+
+
+class Shortfalls(NamedTuple):
+    """Counts of what the graph could not do as its events asked."""
+
+    erased_events: int
+    incomplete_erases: int
+    unplaced: int
+    displaced: int
 
 
 class Engine:
@@ -108,7 +118,15 @@ class Engine:
     @property
     def size(self) -> GraphSize:
         graph = self._graph
-        return GraphSize(graph.nodes, graph.edges, graph.nodes if graph.oversized else graph.rows)
+        return GraphSize(
+            graph.nodes, graph.edges, graph.nodes if graph.oversized else graph.rows, len(graph.table or ())
+        )
+
+    @property
+    def shortfalls(self) -> Shortfalls:
+        erasures, table = self._graph.erasures, self._graph.table
+        captured = (0, 0) if table is None else (table.unplaced, table.displaced)
+        return Shortfalls(erasures.dropped, erasures.incomplete, *captured)
 
     @property
     def refresh_wanted(self) -> bool:
@@ -223,11 +241,16 @@ class Engine:
             self._forget_gone()
 
     def refresh(
-        self, progress: Progress | None = None, announce: Callable[[int], None] | None = None, force: bool = False
+        self,
+        progress: Progress | None = None,
+        announce: Callable[[int], None] | None = None,
+        admit: Callable[[GraphSize], None] | None = None,
+        force: bool = False,
     ) -> bool:
         """Factorise the graph as it is now. Returns whether there was anything to do; a failure changes nothing.
 
-        `announce` is told the new version before anyone can see it. With `force`, an empty engine is solved too.
+        `announce` is told the new version before anyone can see it, and `admit` may refuse the graph's size by raising.
+        With `force`, an empty engine is solved too.
         """
         with self._lock:
             self._refresh_wanted = False
@@ -235,6 +258,8 @@ class Engine:
                 return False
         buffers = self._graph.store.copy_buffers("ends", "weight")
         with self._lock:
+            if admit:
+                admit(self.size)
             snapshot = self._graph.snapshot(buffers, compact=self._graph.oversized)
             self._refresh = refresh = Refresh(
                 snapshot, self._state, self._table, self._coordinates, self.settings, self._metrics

@@ -125,7 +125,7 @@ class Refresh:
             trend=settings.trend or None,
             zero_vectors=self._zero_vectors(embedding),
             singular_values=embedding.singular_values.tolist(),
-            approximation_error=float(error),
+            approximation_error=None if np.isnan(error) else float(error),
             residual=float(embedding.residual),
             converged=bool(embedding.converged),
             steps=int(embedding.steps),

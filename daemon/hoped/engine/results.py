@@ -91,7 +91,7 @@ class Precedent:
     version: int = 0
     epoch: int = 0
     fits: bool = False  # that epoch is known to have this run's dimension and proximity
-    has_vectors: bool = False  # that the checkpoint does not account for
+    has_vectors: bool = False  # that the checkpoint does not account for; or the output needs a refresh record
     slot_table: int = 0
     representatives: tuple[str | None, ...] = ()
     graph_id: str | None = None  # to take over

@@ -58,7 +58,7 @@ class SavedEngine:
         outdated = last and (last.trend != (settings.trend or None) or last.zero_vectors is None)
         if state.events and (outdated or changed & {"dim", "proximity", "beta", "alpha", "tol"}):
             state = replace(state, revision=state.revision + 1)
-        return graph_from_arrays(self.graph, self.rules, settings.trend), state, embedding
+        return graph_from_arrays(self.graph, GraphRules.of(settings), settings.trend), state, embedding
 
 
 def _check_rules(saved: GraphRules, wanted: GraphRules) -> None:
@@ -68,7 +68,7 @@ def _check_rules(saved: GraphRules, wanted: GraphRules) -> None:
     differences = [
         f"{name} was {shown(value)} and is now {shown(getattr(wanted, name))}"
         for name, value in dataclasses.asdict(saved).items()
-        if value != getattr(wanted, name)
+        if value != getattr(wanted, name) and name != "erase_margin"
     ]
     if differences:
         raise HopedError(

@@ -10,9 +10,9 @@ import numpy as np
 
 from hoped.errors import HopedError
 from hoped.ingest import dates
-from hoped.ingest.columns import PARTS
+from hoped.ingest.debezium import row_of
 from hoped.ingest.decode import load
-from hoped.ingest.mapping import find, row_of
+from hoped.ingest.mapping import find, unread_keys
 from hoped.ingest.values import listed, shown
 from hoped.model.events import ADD, EventBatch
 from hoped.settings import Fields, Settings
@@ -83,10 +83,8 @@ class JsonKeys:
         )
 
     def _warn_of_ignored(self, keys: list[str]) -> None:
-        names = {part: getattr(self._fields, part) for part in PARTS}
-        read = {key for name in names.values() for key in (name, name.partition(".")[0])}
-        lacks = any(names[part] == part and part not in keys for part in ("weight", "time"))
-        if lacks and (others := [key for key in keys if key not in read]):
+        lacks = any(getattr(self._fields, part) == part and part not in keys for part in ("weight", "time"))
+        if lacks and (others := unread_keys(keys, self._fields)):
             log.warning(
                 "ignoring the keys %s; if one is a weight or a time, set HOPED_FIELDS_WEIGHT or HOPED_FIELDS_TIME",
                 listed(others),

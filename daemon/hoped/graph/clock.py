@@ -13,7 +13,8 @@ from hoped_solver.arrays import Floats
 log = logging.getLogger(__name__)
 
 WITNESSES = 3
-FUTURE_SLACK = 86400.0
+FUTURE_SLACK = 86400.0  # a time that is further ahead of its record says nothing
+_NOTICEABLE = 60.0
 
 
 class EventClock:
@@ -21,18 +22,26 @@ class EventClock:
 
     def __init__(self) -> None:
         self.witnesses: dict[int, float] = {}  # the times of the latest events, by a hash that a retry shares
-        self.partitions: dict[int, float] = {}  # each one's latest time
-        self.disbelieved = 0
+        self.partitions: dict[
+            int, float
+        ] = {}  # each one's latest time; infinite if its last events had none to wait for
+        self.disbelieved = self._ahead = 0
 
     def observe(self, edge_keys: Words, times: Floats, record_times: Floats, partitions: Int32) -> None:
-        ahead = times > np.where(np.isnan(record_times), time.time(), record_times) + FUTURE_SLACK
-        if ahead.any():
-            self._disbelieve(times[ahead])
-        candidates = np.flatnonzero(~ahead & ~np.isnan(times))
-        for partition in np.unique(partitions[candidates]).tolist():
-            latest = float(times[candidates[partitions[candidates] == partition]].max())
-            self.partitions[partition] = max(latest, self.partitions.get(partition, latest))
-        keys = edge_keys ^ times.view(np.uint64)
+        """A time counts as no later than its record's, or than now. NaN is an event that tells no time."""
+        limits = np.fmin(record_times, time.time())
+        if (ahead := times > limits + _NOTICEABLE).any():
+            self._warn(times[ahead], limits[ahead])
+        believed = times <= limits + FUTURE_SLACK
+        self.disbelieved += int(np.count_nonzero(ahead & ~believed))
+        keys, times = edge_keys ^ times.view(np.uint64), np.minimum(times, limits)
+        candidates = np.flatnonzero(believed)
+        for partition in np.unique(partitions).tolist():
+            own = times[believed & (partitions == partition)]
+            known = self.partitions.get(partition, np.inf)
+            self.partitions[partition] = (
+                float(own.max(initial=known if known < np.inf else -np.inf)) if len(own) else np.inf
+            )
         for _ in range(WITNESSES):
             if len(candidates):
                 best = candidates[np.argmax(times[candidates])]
@@ -52,10 +61,13 @@ class EventClock:
         now = self.now(longest_step)
         return None if now is None else min([now, *(self.partitions.get(part, -np.inf) for part in active)])
 
-    def _disbelieve(self, times: Floats) -> None:
-        before, self.disbelieved = self.disbelieved, self.disbelieved + len(times)
-        if before.bit_length() != self.disbelieved.bit_length():
-            message = (
-                "the time %.0f lies over a day in the future, so it does not move the clock (%d such events so far)"
+    def _warn(self, times: Floats, limits: Floats) -> None:
+        before, self._ahead = self._ahead, self._ahead + len(times)
+        if before.bit_length() != self._ahead.bit_length():
+            log.warning(
+                "the time %.0f lies %.0f s in the future, where the clock does not follow it (%d such events so far); "
+                "a time without an offset is read as UTC",
+                times[0],
+                times[0] - limits[0],
+                self._ahead,
             )
-            log.warning(message, times[0], self.disbelieved)

@@ -84,21 +84,33 @@ class EdgeStore:
         kernels.walk(int(self._nodes[row, side]), side, self._links, slots)
         return slots
 
-    def change(self, pairs: Int32, adding: Flags, weights: Floats, times: Floats) -> Outcome:
-        """Add or remove each pair in turn."""
-        size = len(pairs)
-        self.reserve(int(np.count_nonzero(adding)))
-        slots, flipped = np.empty(size, np.int32), np.empty(size, np.bool_)
-        structure = self._seed, self._buckets, self.ends, self._links, self._nodes, self._counters
-        kernels.change_edges(pairs, adding, *structure, slots, flipped)
-        before, after = np.zeros((size, 2)), np.zeros((size, 2))
-        rule = self._summed, self._decay_rate
+    def change(self, pairs: Int32, adding: Flags, weights: Floats, times: Floats, *, outright: bool = False) -> Outcome:
+        """Add or remove each pair in turn. With `outright`, an edge's earlier weight and time count for nothing."""
+        slots, flipped = self._link(pairs, adding)
+        before, after = np.zeros((len(pairs), 2)), np.zeros((len(pairs), 2))
+        rule = outright, self._summed, self._decay_rate
         kernels.change_weights(slots, adding, flipped, weights, times, *rule, self.weight, self.time, before, after)
         existed = adding != flipped
         self.count_signs(pairs, existed & (before[:, 0] <= 0), adding & (after[:, 0] <= 0))
         if self._timed:
             self._times.note(slots, np.where(adding, times, np.inf), self.used)
         return Outcome(slots, flipped, before, after)
+
+    def ensure(self, pairs: Int32) -> tuple[Int32, Flags]:
+        """Each pair's slot, and whether its edge had to be made. A new one weighs 0 until it is changed outright."""
+        slots, made = self._link(pairs, np.ones(len(pairs), np.bool_))
+        self.weight[slots[made]] = 0
+        if self._timed:
+            self.time[slots[made]] = 0
+        self.count_signs(pairs, np.zeros_like(made), made)
+        return slots, made
+
+    def _link(self, pairs: Int32, adding: Flags) -> tuple[Int32, Flags]:
+        self.reserve(int(np.count_nonzero(adding)))
+        slots, flipped = np.empty(len(pairs), np.int32), np.empty(len(pairs), np.bool_)
+        structure = self._seed, self._buckets, self.ends, self._links, self._nodes, self._counters
+        kernels.change_edges(pairs, adding, *structure, slots, flipped)
+        return slots, flipped
 
     def count_signs(self, pairs: Int32, was_not_positive: Flags, is_not_positive: Flags) -> None:
         """Follow a change of these edges."""

@@ -1,26 +1,31 @@
 """The graph, and what each kind of event does to it."""
 
+import logging
 from collections.abc import Collection, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 
+from hoped.graph.captured import CapturedTable, with_mirrors
 from hoped.graph.clock import EventClock
-from hoped.graph.edges import COLUMNS, CopyBuffers, EdgeStore
+from hoped.graph.edges import COLUMNS, CopyBuffers, EdgeStore, Outcome
+from hoped.graph.erasures import Erasures
 from hoped.graph.ids import IdTable, too_many_spare
 from hoped.graph.kernels import IN, OUT, Int32, Int64
 from hoped.graph.rules import GraphRules
 from hoped.graph.snapshot import Changes, Snapshot
 from hoped.graph.terms import Terms
 from hoped.graph.trend import Trend
-from hoped.model.events import ADD, ERASE, EventBatch, as_text
+from hoped.model.events import ADD, ERASE, EventBatch, RowFlag, as_text
 from hoped.model.popularity import COUNT, HALF_LIFE, IN_DEGREE, no_popularity
 from hoped_solver.arrays import Flags, Floats, Rows, grown, inverted, mapped
+
+log = logging.getLogger(__name__)
 
 # A weight folded in long after the last snapshot stops growing here, in halvings, so that it stays finite.
 _LONGEST_LEAD = 30.0
 # How far one event alone may move the clock. Expiry cannot be undone, and decay can.
 _LONE_STEP_IN_WINDOWS, _LONE_STEP_IN_HALF_LIVES = 0.1, 8
-_NEVER_ERASED = -np.inf, 0
 _FILLED_AT_ONCE = 1 << 18
 
 
@@ -35,10 +40,10 @@ class Graph:
         self.store = EdgeStore(summed=summed, decay_rate=rules.decay_rate, timed=rules.timed)
         self.clock = EventClock() if rules.timed else None
         self.terms = Terms(self.store) if summed and rules.window else None
-        self.erased: dict[int, tuple[float, int]] = {}  # by an id's key, the record time and partition of its erase
+        self.erasures = Erasures(rules.erase_margin)
+        self.table: CapturedTable | None = None  # from the first captured change on
         self.forgotten = 0  # counts ids
         self.generation = 0  # counts snapshots
-        self._erased_at: Floats = np.zeros((0, 2))  # the same by row
         self._pinned: Int64 = np.zeros(0, np.int64)  # the last generation whose vectors use each row, plus one
         self._snapshot_time: float | None = None
 
@@ -106,14 +111,23 @@ class Graph:
     def apply(self, batch: EventBatch) -> Changes:
         """Apply the events in order."""
         pairs = np.column_stack((self.rows_for(batch.source), self.rows_for(batch.target)))
-        parts, start = [], 0
-        for erase in np.flatnonzero(batch.op == ERASE).tolist():
-            if start < erase:
-                parts.append(self._change(batch, pairs, slice(start, erase)))
-            parts.append(self._erase(pairs[erase, OUT], batch.record_time[erase], batch.partition[erase]))
-            start = erase + 1
-        if start < len(batch):
-            parts.append(self._change(batch, pairs, slice(start, None)))
+        flags = np.zeros(len(batch), np.uint8) if batch.row is None else batch.row["flags"]
+        # Without keys, rows that add up cannot be told from updates of one.
+        by_row = flags & (RowFlag.KEYED | (0 if self.rules.repeats == "sum" else RowFlag.NAMED_BY_ENDS)) > 0
+        alone = np.flatnonzero((batch.op == ERASE) | (flags & RowFlag.TRUNCATE > 0))
+        cuts = np.concatenate(([0, len(batch)], alone, alone + 1, np.flatnonzero(by_row[1:] != by_row[:-1]) + 1))
+        parts = []
+        for start, stop in pairwise(sorted(set(cuts.tolist()))):
+            if batch.op[start] == ERASE:
+                parts.append(self._erase(pairs[start, OUT], batch.record_time[start], batch.partition[start]))
+            elif batch.row is not None and flags[start] & RowFlag.TRUNCATE:
+                parts.append(self._settle(self._captured().truncate(batch.row[start])))
+            elif batch.row is not None and by_row[start]:
+                parts.append(self._change_rows(batch, batch.row, pairs, slice(start, stop)))
+            else:
+                parts.append(self._change(batch, pairs, slice(start, stop)))
+        if self.clock and len(batch):
+            self._observe(self.clock, batch, pairs, flags)
         return Changes.joined(parts)
 
     def expire(self, active_partitions: Collection[int] = ()) -> Int32:
@@ -123,10 +137,12 @@ class Graph:
         if now is None:
             return np.zeros((0, 2), np.int32)
         cutoff = now - window
-        gone = self._remove(self.store.take_before(cutoff)).pairs
-        if self.terms is None:
-            return gone
-        return np.concatenate((gone, self.store.ends[self.terms.expire(cutoff, self.rules.decay_rate)]))
+        changed = [self._remove(self.store.take_before(cutoff)).pairs]
+        if self.terms is not None:
+            changed.append(self.store.ends[self.terms.expire(cutoff, self.rules.decay_rate)])
+        if self.table is not None:
+            changed.append(self._settle(self.table.expire(cutoff)).pairs)
+        return np.concatenate(changed)
 
     def snapshot(self, buffers: CopyBuffers | None = None, *, compact: bool = False) -> Snapshot:
         """With `compact`, it has only the rows that hold a node."""
@@ -141,18 +157,22 @@ class Graph:
     def renumbered(self, order: Rows) -> Graph:
         """A copy whose row i is this one's row order[i], with no free slots. `order` has every row with an edge."""
         graph = Graph(self.rules, self.trend.half_life if self.trend else None)
-        graph.erased, graph.clock, graph.forgotten = self.erased, self.clock, self.forgotten + 1
+        graph.erasures, graph.clock, graph.forgotten = self.erasures.without_rows(), self.clock, self.forgotten + 1
         graph.generation, graph._snapshot_time = self.generation, self._snapshot_time
         columns = {column: getattr(self.store, column)[: self.store.used] for column in COLUMNS}
         columns["ends"] = mapped(inverted(order, self.rows), columns["ends"].ravel()).reshape(-1, 2)
-        graph.fill(IdTable.of(*self.ids.packed(order)), columns, None if self.terms is None else self.terms.pool)
+        if self.terms is not None:
+            columns["terms"] = self.terms.pool
+        graph.fill(
+            IdTable.of(*self.ids.packed(order)), columns | ({} if self.table is None else self.table.to_arrays())
+        )
         graph._pinned[: len(order)] = self._pinned[order]
         if graph.trend and self.trend:
             graph.trend.counts[: len(order)] = self.trend.counts[order]
         return graph
 
-    def fill(self, ids: IdTable, columns: Mapping[str, np.ndarray], terms: np.ndarray | None) -> None:
-        """Give an empty graph its ids, and the edges and terms of another store. Free slots are left out."""
+    def fill(self, ids: IdTable, columns: Mapping[str, np.ndarray]) -> None:
+        """Give an empty graph its ids, and the edges, terms and table of another. Free slots are left out."""
         self.ids, store = ids, self.store
         self._admit(np.arange(self.rows))
         held = np.flatnonzero(columns["ends"][:, OUT] >= 0)
@@ -162,7 +182,9 @@ class Graph:
             times = columns["time"][old] if self.clock else np.zeros(len(old))
             slots = store.change(columns["ends"][old], np.ones(len(old), np.bool_), columns["weight"][old], times).slots
             store.record_time[slots], store.partition[slots] = columns["record_time"][old], columns["partition"][old]
-        if self.terms is not None and terms is not None:
+        if "row_keys" in columns:
+            self._captured().fill(columns, inverted(held, len(columns["ends"])))
+        if self.terms is not None and (terms := columns.get("terms")) is not None:
             slots = mapped(inverted(held, len(columns["ends"])), terms["slot"]).astype(np.int32)
             kept = slots >= 0
             every = np.ones(np.count_nonzero(kept), np.bool_)
@@ -185,26 +207,69 @@ class Graph:
             self.store.reserve_rows(self.rows)
             if self.trend:
                 self.trend.reserve(self.rows)
-            self._pinned, self._erased_at = grown(self._pinned, self.rows), grown(self._erased_at, self.rows)
-            keys = self.ids.keys[new].tolist() if self.erased else None
-            self._erased_at[new] = [self.erased.get(key, _NEVER_ERASED) for key in keys] if keys else _NEVER_ERASED
+            self._pinned = grown(self._pinned, self.rows)
+            self.erasures.admit(new, self.ids.keys[new])
+
+    def _observe(self, clock: EventClock, batch: EventBatch, pairs: Int32, flags: np.ndarray) -> None:
+        # An erase or a tombstone has only its record's time, which in a replay of old events is far ahead of theirs.
+        times = np.where((batch.op == ERASE) | (flags & RowFlag.NO_ENDS > 0), np.nan, _times(batch, slice(None)))
+        clock.observe(self.ids.keys[pairs].sum(axis=1, dtype=np.uint64), times, batch.record_time, batch.partition)
 
     def _change(self, batch: EventBatch, pairs: Int32, span: slice) -> Changes:
         events, pairs = self._directed(batch, pairs, span)
-        adding, weights = batch.op[events] == ADD, batch.weight[events]
-        record_times, partitions = batch.record_time[events], batch.partition[events]
-        times = np.where(np.isnan(batch.time[events]), record_times, batch.time[events])
+        adding, weights, times = batch.op[events] == ADD, batch.weight[events], _times(batch, events)
         outcome = self.store.change(pairs, adding, weights, times)
         added = slice(None) if adding.all() else adding
-        slots = outcome.slots[added]
-        self.store.record_time[slots], self.store.partition[slots] = record_times[added], partitions[added]
-        if self.clock:
-            self.clock.observe(self.ids.keys[pairs].sum(axis=1, dtype=np.uint64), times, record_times, partitions)
+        self._stamp(outcome.slots[added], batch.record_time[events][added], batch.partition[events][added])
         if self.terms is not None:
             self.terms.change(outcome.slots, outcome.flipped, adding, weights, times)
+        if self.table is not None:
+            self.table.release(outcome.slots[outcome.flipped & ~adding])
+        return self._changes(pairs, adding, outcome)
+
+    def _change_rows(self, batch: EventBatch, rows: np.ndarray, pairs: Int32, span: slice) -> Changes:
+        """An edge stays while any row stands for it. One that has no entry goes when a delete names its ends."""
+        table, events, pairs, rows = self._captured(), np.arange(span.start, span.stop), pairs[span], rows[span]
+        adding = (batch.op[span] == ADD) & ~self._erased(batch, pairs, span)
+        if self.rules.undirected:
+            adding = np.append(adding, adding & (pairs[:, OUT] != pairs[:, IN]))
+            events, pairs, rows = np.tile(events, 2), np.vstack((pairs, pairs[:, ::-1])), with_mirrors(rows)
+        partitions = batch.partition[events]
+        slots, touched, made = table.change(
+            rows, pairs, adding, batch.weight[events], _times(batch, events), partitions
+        )
+        self._stamp(slots[adding], batch.record_time[events][adding], partitions[adding])
+        changes = self._settle(touched, made)
+        if table.unplaced and (rows["flags"] & RowFlag.ENDS_SNAPSHOT).any():  # every row has now given its key
+            changes = Changes.joined([changes, self._remove(table.slots_without_entry())])
+        return changes
+
+    def _captured(self) -> CapturedTable:
+        if self.table is None:
+            self.table = CapturedTable(self.store)
+        return self.table
+
+    def _settle(self, slots: Rows, made: Rows | None = None) -> Changes:
+        """Give these edges what their rows say. Those in `made` were no edges before."""
+        slots = np.unique(slots).astype(np.int32)
+        kept, values = self._captured().combine(slots, self.rules.repeats == "sum", self.rules.decay_rate)
+        pairs, (weights, times) = self.store.ends[slots], np.ascontiguousarray(values.T)
+        outcome = self.store.change(pairs, kept, weights, times, outright=True)
+        if self.terms is not None:
+            self.terms.change(slots, np.ones_like(kept), np.zeros_like(kept), weights, times)
+        if made is not None:
+            outcome = outcome._replace(flipped=outcome.flipped != np.isin(slots, made))
+        return self._changes(pairs, kept, outcome)
+
+    def _stamp(self, slots: Int32, record_times: Floats, partitions: Int32) -> None:
+        self.store.record_time[slots], self.store.partition[slots] = record_times, partitions
+
+    def _changes(self, pairs: Int32, adding: Flags, outcome: Outcome) -> Changes:
+        """Count the store's new edges into the trend, and tell what has changed."""
         if self.trend:
-            new = outcome.flipped & adding & (weights > 0) & ~np.isnan(times)
-            self.trend.add(pairs[new, IN], times[new], record_times[new])
+            weights, times = outcome.after.T
+            new = outcome.flipped & adding & (weights > 0) & np.isfinite(times)
+            self.trend.add(pairs[new, IN], times[new], self.store.record_time[outcome.slots[new]])
             self._end_trends(pairs[~adding, IN])
         after = self._decayed(outcome.after)
         changes = Changes(pairs, after[:, 0] - self._decayed(outcome.before)[:, 0], after)
@@ -214,27 +279,35 @@ class Graph:
     def _directed(self, batch: EventBatch, pairs: Int32, span: slice) -> tuple[slice | Int64, Int32]:
         """The events of `span` that no erase drops, with their pairs: twice over if the graph is undirected."""
         pairs = pairs[span]
-        if not (self.erased or self.rules.undirected):
+        if not (self.erasures or self.rules.undirected):
             return span, pairs
-        events = np.arange(*span.indices(len(batch)), dtype=np.int64)
-        stamps, (erased_at, erased_in) = batch.record_time[span, None], np.moveaxis(self._erased_at[pairs], 2, 0)
-        # Within the erase's own millisecond, only its own partition shows that an event came later.
-        wanted = ~((stamps < erased_at) | ((stamps == erased_at) & (batch.partition[span, None] != erased_in))).any(
-            axis=1
-        )
+        events, wanted = np.arange(span.start, span.stop, dtype=np.int64), ~self._erased(batch, pairs, span)
         if self.rules.undirected:
             wanted = np.column_stack((wanted, wanted & (pairs[:, OUT] != pairs[:, IN]))).ravel()
             events, pairs = events.repeat(2), np.hstack((pairs, pairs[:, ::-1])).reshape(-1, 2)
         return events[wanted], pairs[wanted]
 
+    def _erased(self, batch: EventBatch, pairs: Int32, span: slice) -> Flags:
+        if not self.erasures:
+            return np.zeros(len(pairs), np.bool_)
+        erased: Flags = self.erasures.take(pairs, batch.record_time[span], batch.partition[span]) & (
+            batch.op[span] == ADD
+        )
+        self.erasures.dropped += int(np.count_nonzero(erased))
+        return erased
+
     def _erase(self, row: int, record_time: float, partition: int) -> Changes:
-        if record_time > self._erased_at[row, 0]:
-            self._erased_at[row] = self.erased[int(self.ids.keys[row])] = float(record_time), int(partition)
-        store = self.store
+        store, erasures = self.store, self.erasures
+        erasures.note(row, int(self.ids.keys[row]), float(record_time), int(partition))
         slots = np.union1d(store.slots_of(row, OUT), store.slots_of(row, IN))
-        # An edge that was made after the erase may have overtaken it in another partition.
-        overtook = (store.record_time[slots] > record_time) & (store.partition[slots] != partition)
-        return self._remove(slots[~overtook])
+        spared = erasures.spare(store.record_time[slots], store.partition[slots], record_time, partition)
+        if spared.any():
+            erasures.incomplete += 1
+            log.warning(
+                "the erase stamped %.3f in partition %d leaves %d edges that were stamped over %g s later",
+                *(record_time, partition, np.count_nonzero(spared), erasures.margin),
+            )
+        return self._remove(slots[~spared])
 
     def _remove(self, slots: Rows) -> Changes:
         pairs, unused = self.store.ends[slots], np.zeros(len(slots))
@@ -242,8 +315,9 @@ class Graph:
         outcome = self.store.change(pairs, adding, unused, unused)
         if self.terms is not None:
             self.terms.change(outcome.slots, outcome.flipped, adding, unused, unused)
-        self._end_trends(pairs[:, IN])
-        return Changes(pairs, -self._decayed(outcome.before)[:, 0], np.zeros((len(pairs), 2)))
+        if self.table is not None:
+            self.table.release(outcome.slots)
+        return self._changes(pairs, adding, outcome)
 
     def _end_trends(self, targets: Rows) -> None:
         """A node that no edge reaches any more starts anew, as does the next one in its row."""
@@ -267,3 +341,7 @@ class Graph:
     def _decay_time(self) -> float | None:
         half_life = self.rules.half_life
         return self.clock.now(_LONE_STEP_IN_HALF_LIVES * half_life) if self.clock and half_life else None
+
+
+def _times(batch: EventBatch, events: slice | Rows) -> Floats:
+    return np.where(np.isnan(batch.time[events]), batch.record_time[events], batch.time[events])

@@ -220,6 +220,7 @@ def change_weights(
     flipped: Flags,
     given: Floats,
     times: Floats,
+    outright: bool,
     summed: bool,
     rate: float,
     weight: Floats,
@@ -245,7 +246,9 @@ def change_weights(
         before[i, 0], before[i, 1] = old, old_time
         if adding[i]:
             new, new_time = given[i], max(old_time, times[i])
-            if summed and rate > 0:
+            if outright:
+                new_time = times[i]
+            elif summed and rate > 0:
                 new = old * 2.0 ** (rate * (old_time - new_time)) + new * 2.0 ** (rate * (times[i] - new_time))
             elif summed:
                 new += old

@@ -11,10 +11,11 @@ class GraphRules:
     repeats: str = "set"
     window: float | None = None
     half_life: float | None = None
+    erase_margin: float = 60.0  # the one that may change, since it leaves the stored edges their meaning
 
     @classmethod
     def of(cls, settings: Settings) -> GraphRules:
-        return cls(settings.undirected, settings.repeats, settings.window, settings.half_life)
+        return cls(settings.undirected, settings.repeats, settings.window, settings.half_life, settings.erase_margin)
 
     @property
     def decay_rate(self) -> float:

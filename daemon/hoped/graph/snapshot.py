@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,8 +10,6 @@ from numpy.typing import NDArray
 
 from hoped.graph.kernels import IN, OUT, Int32, Words
 from hoped_solver.arrays import Flags, Floats, Rows, inverted
-
-_LARGEST = 17
 
 
 @dataclass(frozen=True)
@@ -33,14 +30,6 @@ class Changes:
 
     def __len__(self) -> int:
         return len(self.deltas)
-
-
-class Extremes(NamedTuple):
-    """Of the weights as they were given, before any decay. The pairs are rows of the graph."""
-
-    largest: Floats  # the 17 largest sizes, rising
-    heaviest_pair: Int32
-    negative_pair: Int32 | None
 
 
 class Snapshot:
@@ -76,10 +65,6 @@ class Snapshot:
         """For the same entries, the share of each weight that is left. None without a half-life."""
         return self._built[1]
 
-    @property
-    def extremes(self) -> Extremes | None:
-        return self._built[2]
-
     def rows_of(self, graph_rows: Rows) -> Rows:
         """Where rows that the graph had at the time lie in this snapshot; -1 for one that held no node."""
         if self._row_of is None:
@@ -87,10 +72,10 @@ class Snapshot:
         return self._row_of[graph_rows]
 
     @cached_property
-    def _built(self) -> tuple[sp.csr_array, sp.csr_array | None, Extremes | None]:
+    def _built(self) -> tuple[sp.csr_array, sp.csr_array | None]:
         ends, weights, decay = self._edges.pop()
         held = slice(None) if ends.min(initial=0) >= 0 else ends[:, OUT] >= 0
-        ends, extremes = ends[held], _extremes(ends[held], weights[held])
+        ends = ends[held]
         weights *= decay
         if self._row_of is not None:
             ends = self._row_of[ends]
@@ -98,7 +83,7 @@ class Snapshot:
         def matrix(values: NDArray[np.floating]) -> sp.csr_array:
             return sp.csr_array((values, (ends[:, OUT], ends[:, IN])), shape=(len(self.active),) * 2)
 
-        return matrix(_narrowed(weights[held])), None if isinstance(decay, float) else matrix(decay[held]), extremes
+        return matrix(_narrowed(weights[held])), None if isinstance(decay, float) else matrix(decay[held])
 
 
 def _narrowed(weights: Floats) -> NDArray[np.floating]:
@@ -106,11 +91,3 @@ def _narrowed(weights: Floats) -> NDArray[np.floating]:
     with np.errstate(over="ignore"):
         narrow = weights.astype(np.float32)
     return narrow if np.array_equal(narrow, weights) else weights
-
-
-def _extremes(ends: Int32, weights: Floats) -> Extremes | None:
-    if not len(weights) or weights.min() == weights.max() >= 0:
-        return None
-    sizes, kept = np.abs(weights), min(len(weights), _LARGEST)
-    negative = ends[weights.argmin()].copy() if weights.min() < 0 else None
-    return Extremes(np.sort(np.partition(sizes, -kept)[-kept:]), ends[sizes.argmax()].copy(), negative)

@@ -1,5 +1,6 @@
 """The graph as plain arrays, for a checkpoint, and back."""
 
+import time
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,7 +12,6 @@ from hoped.graph.rules import GraphRules
 
 _WITNESS = np.dtype([("event", "<u8"), ("time", "<f8")])
 _PARTITION = np.dtype([("partition", "<i4"), ("time", "<f8")])
-_ERASED = np.dtype([("key", "<u8"), ("erase", [("record_time", "<f8"), ("partition", "<i4")])])
 
 
 def graph_to_arrays(graph: Graph, buffers: CopyBuffers | None = None) -> dict[str, np.ndarray]:
@@ -20,12 +20,14 @@ def graph_to_arrays(graph: Graph, buffers: CopyBuffers | None = None) -> dict[st
     offsets, text = graph.ids.packed(np.arange(graph.rows))
     arrays: dict[str, np.ndarray] = {"id_offsets": offsets, "id_text": text}
     arrays |= {column: store.copy(column, buffers) for column in COLUMNS}
-    arrays["erased"] = np.fromiter(graph.erased.items(), _ERASED, len(graph.erased))
+    arrays["erased"] = graph.erasures.to_array()
     if graph.clock:
         arrays["witnesses"] = np.fromiter(graph.clock.witnesses.items(), _WITNESS)
         arrays["partition_times"] = np.fromiter(graph.clock.partitions.items(), _PARTITION)
     if graph.terms is not None:
         arrays["terms"] = graph.terms.pool.copy()
+    if graph.table is not None:
+        arrays |= graph.table.to_arrays()
     if graph.trend:
         arrays["trend"] = graph.trend.counts[: graph.rows].copy()
     return arrays
@@ -34,11 +36,11 @@ def graph_to_arrays(graph: Graph, buffers: CopyBuffers | None = None) -> dict[st
 def graph_from_arrays(arrays: Mapping[str, np.ndarray], rules: GraphRules, trend: float | None = None) -> Graph:
     """Every id gets its old row. The edges' slots close ranks."""
     graph = Graph(rules, trend)
-    graph.erased = dict(arrays["erased"].tolist())
-    graph.fill(IdTable.of(arrays["id_offsets"], arrays["id_text"]), arrays, arrays.get("terms"))
+    graph.erasures.load(arrays["erased"])
+    graph.fill(IdTable.of(arrays["id_offsets"], arrays["id_text"]), arrays)
     if graph.trend and "trend" in arrays:
         graph.trend.counts[: graph.rows] = arrays["trend"]
     if graph.clock:
-        graph.clock.witnesses = dict(arrays["witnesses"].tolist())
+        graph.clock.witnesses = {event: min(at, time.time()) for event, at in arrays["witnesses"].tolist()}
         graph.clock.partitions = dict(arrays["partition_times"].tolist())
     return graph

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from hoped.ingest import dates, limits
 from hoped.ingest.values import id_of, op_of, seconds_of, weight_of
-from hoped.model.events import ADD, ERASE, EventBatch
+from hoped.model.events import ADD, ERASE, NO_ID, EventBatch
 
 type Column = list[Any] | pa.Array
 Floats = NDArray[np.float64]
@@ -85,7 +85,8 @@ def rows_of(batch: EventBatch, rows: slice | NDArray[np.bool_]) -> EventBatch:
         ids[rows] if isinstance(rows, slice) else ids.filter(rows) for ids in (batch.source, batch.target)
     )
     numbers = (batch.op, batch.weight, batch.time, batch.record_time, batch.partition)
-    return EventBatch(source, target, *(column[rows] for column in numbers))  # type: ignore[arg-type]
+    row = None if batch.row is None else batch.row[rows]
+    return EventBatch(source, target, *(column[rows] for column in numbers), row)  # type: ignore[arg-type, call-arg]
 
 
 def id_offsets(ids: pa.LargeStringArray) -> NDArray[np.int64]:
@@ -96,7 +97,7 @@ def id_offsets(ids: pa.LargeStringArray) -> NDArray[np.int64]:
 def _ids(column: Column) -> tuple[pa.LargeStringArray, Problems]:
     ids, problems = _plain_ids(column), Problems()
     if ids is None or ids.null_count:
-        texts, problems = _each(column, id_of, "?")
+        texts, problems = _each(column, id_of, NO_ID)
         ids = pa.array(texts, _TEXT)
     offsets = id_offsets(ids)
     sizes = offsets[1:] - offsets[:-1]

@@ -1,24 +1,35 @@
 """JSON records to events."""
 
 import json
+import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from hoped.ingest import dates, limits
-from hoped.ingest.columns import PARTS, Column, checked, rows_of
-from hoped.ingest.mapping import RawEvent, is_change, other_keys, raw_events
+from hoped.ingest.columns import PARTS, Column, Problems, checked, rows_of
+from hoped.ingest.connect import wrapped
+from hoped.ingest.debezium import FLATTENED, ChangeReader, is_change, is_flattened, other_keys, row_of
+from hoped.ingest.mapping import RawEvent, find, raw_event, unread_keys
 from hoped.ingest.values import listed
-from hoped.model.events import EventBatch
+from hoped.model.events import ADD, DELETE, NO_ID, TABLE_ROW, EventBatch, RowFlag
 from hoped.model.records import RejectedRecord
 from hoped.settings import Fields
 
+log = logging.getLogger(__name__)
+
 # A record's number, the index within its array if the fault is one item's, and the reason.
 _Fault = tuple[int, int | None, str]
+_KeyAndTime = Callable[[int], tuple[bytes | None, float]]  # of a record, in a batch that may hold captured changes
+_NULL = "the record's value is null"
+_NO_ROW = b"", 0, 0, 0, 0
 
 
 class Decoder:
@@ -29,6 +40,8 @@ class Decoder:
         self._doubts_dates = dates.are_doubted(fields, needs_time or passes_time_on)
         self._names = {part: getattr(fields, part) for part in PARTS}
         self._direct = _direct_decoder(self._names) if fields.envelope == "none" else None
+        self._changes = ChangeReader(fields)
+        self._watches_times = needs_time and bool(fields.time)
 
     def decode(
         self,
@@ -36,12 +49,17 @@ class Decoder:
         locate: Callable[[int], dict[str, Any]],
         record_time: ArrayLike = np.nan,
         partition: ArrayLike = 0,
+        keys: Sequence[bytes | None] | None = None,
     ) -> tuple[EventBatch, list[RejectedRecord]]:
         """The usable events in order, and a rejection for each other.
 
         `record_time` and `partition` are one value, or one for each record. `locate(i)` is record i's position.
         """
-        records, indices, faults = self._parse(values)
+        captured = self._fields.envelope == "debezium" or FLATTENED.encode() in b"".join(filter(None, values))
+        times = np.full(len(values), record_time).tolist() if captured else []
+        records, indices, faults = self._parse(
+            values, (lambda record: (keys[record] if keys else None, times[record])) if captured else None
+        )
         events, owner = _flatten(records)
         batch, problems = checked(
             _columns(events),
@@ -52,6 +70,13 @@ class Decoder:
             record_time=np.asarray(record_time)[owner] if np.ndim(record_time) else record_time,
             partition=np.asarray(partition)[owner] if np.ndim(partition) else partition,
         )
+        if captured:
+            batch = replace(batch, row=np.array([event.row or _NO_ROW for event in events], TABLE_ROW))
+            problems |= {row: str(events[row].op) for row in problems if isinstance(events[row].op, ValueError)}
+        if self._watches_times and keys is not None:
+            timeless = np.flatnonzero((batch.op == ADD) & (np.isnan(batch.time) | captured))
+            for record in np.arange(len(values))[owner][timeless[:1]].tolist():
+                self._warn_of_unread_time(values[record])
         if problems:
             rows = np.array(list(problems))
             owners = np.arange(len(values))[owner]
@@ -61,21 +86,21 @@ class Decoder:
             ):
                 in_array = place if isinstance(records[record], list) else None
                 faults.append((record, indices[record][place] if record in indices else in_array, reason))
-            usable = np.ones(len(events), bool)
-            usable[rows] = False
-            batch = rows_of(batch, usable)
+            batch = _without(batch, problems)
         faults.sort(key=lambda fault: (fault[0], fault[1] or 0))
         rejections = []
         for record, group in groupby(faults, key=lambda fault: fault[0]):
             rejections += self._rejections(values[record] or b"", locate(record), list(group))
         return batch, rejections
 
-    def _parse(self, values: Sequence[Any]) -> tuple[list[Any], dict[int, list[int | None]], list[_Fault]]:
+    def _parse(
+        self, values: Sequence[Any], key_and_time: _KeyAndTime | None
+    ) -> tuple[list[Any], dict[int, list[int | None]], list[_Fault]]:
         """Each record's event or list of events; for those taken apart in Python, each event's index; the faults."""
         records: list[Any] = []
         indices: dict[int, list[int | None]] = {}
         faults: list[_Fault] = []
-        direct, add = self._direct, records.append
+        direct, add = None if key_and_time else self._direct, records.append
         most_bytes = 3 * limits.EVENTS_IN_RECORD  # up to here, a record is within both of its limits
         for value in values:
             if direct and value and len(value) <= most_bytes:
@@ -85,31 +110,54 @@ class Decoder:
                 except ValueError, RecursionError:
                     pass
             record = len(records)
-            events, indices[record] = self._take_apart(value, record, faults)
+            events, indices[record] = self._take_apart(value, record, key_and_time, faults)
             add(events)
         return records, indices, faults
 
     def _take_apart(
-        self, value: bytes | None, record: int, faults: list[_Fault]
+        self, value: bytes | None, record: int, key_and_time: _KeyAndTime | None, faults: list[_Fault]
     ) -> tuple[list[RawEvent], list[int | None]]:
         events: list[RawEvent] = []
         indices: list[int | None] = []
-        if value is None and self._fields.envelope == "debezium":
-            return events, indices
+        enveloped = self._fields.envelope == "debezium"
         try:
-            parsed = load(value)
+            if enveloped and value is None:
+                parsed = None
+            else:
+                parsed = (enveloped and value and len(value) <= limits.RECORD_BYTES and wrapped(value)) or load(value)
         except ValueError as error:
             faults.append((record, None, str(error)))
             return events, indices
         for index, item in enumerate(parsed) if isinstance(parsed, list) else [(None, parsed)]:
             try:
-                found = raw_events(item, self._fields)
+                if key_and_time and (enveloped or is_flattened(item)):
+                    key, time = key_and_time(record)
+                    found = self._changes.events(item, key if index is None else None, time)
+                else:
+                    found = [raw_event(item, self._fields)]
             except ValueError as error:
                 faults.append((record, index, str(error)))
             else:
                 events += found
                 indices += [index] * len(found)
         return events, indices
+
+    def _warn_of_unread_time(self, value: bytes | None) -> None:
+        fields = self._fields
+        with suppress(ValueError):
+            parsed = load(value)
+            for item in parsed if isinstance(parsed, list) else [parsed]:
+                row = row_of(item, fields)
+                if isinstance(row, dict) and find(row, fields.time) is None:
+                    if others := unread_keys(list(row), fields):
+                        self._watches_times = False
+                        log.warning(
+                            "an event has no %r, so its age goes by when it was sent; it has the keys %s: if one is "
+                            "its time, set HOPED_FIELDS_TIME",
+                            fields.time,
+                            listed(others),
+                        )
+                    return
 
     def _rejections(self, value: bytes, position: dict[str, Any], faults: list[_Fault]) -> list[RejectedRecord]:
         try:
@@ -123,6 +171,8 @@ class Decoder:
                 item, text = parsed[index], _written(parsed[index]) or value
             if self._fields.envelope == "none" and is_change(item):
                 reason = "this looks like a Debezium change; if so, set HOPED_FIELDS_ENVELOPE=debezium"
+            elif reason == _NULL:
+                reason += "; if it is Debezium's tombstone for a deleted row, set HOPED_FIELDS_ENVELOPE=debezium"
             elif reason.startswith(f"{self._fields.source} is missing") and (keys := other_keys(item, self._fields)):
                 reason += (
                     f"; the event has {listed(keys)}: name its ends with HOPED_FIELDS_SOURCE and HOPED_FIELDS_TARGET"
@@ -135,6 +185,20 @@ class Decoder:
         return rejections
 
 
+def _without(batch: EventBatch, problems: Problems) -> EventBatch:
+    """A table's row that has become unusable stands for no edge any more, so its key is deleted."""
+    bad = np.zeros(len(batch), bool)
+    bad[list(problems)] = True
+    if batch.row is None:
+        return rows_of(batch, ~bad)
+    keyed = bad & (batch.row["flags"] & RowFlag.KEYED > 0)
+    batch.row["flags"][keyed] &= RowFlag.KEYED | RowFlag.ENDS_SNAPSHOT
+    batch.row["flags"][keyed] |= RowFlag.NO_ENDS | RowFlag.REJECTED
+    batch.op[keyed], batch.weight[keyed], batch.time[keyed] = DELETE, 1.0, np.nan
+    source, target = (pc.if_else(keyed, NO_ID, ids) for ids in (batch.source, batch.target))
+    return rows_of(replace(batch, source=source, target=target), ~bad | keyed)
+
+
 def excerpt(value: bytes) -> str:
     """The start of a record, for its rejection."""
     return value[: limits.REJECTED_TEXT_BYTES].decode(errors="replace")
@@ -145,7 +209,7 @@ def _direct_decoder(names: dict[str, str]) -> Callable[[bytes], Any] | None:
     keys = {part: name or f"unread {part} of hoped" for part, name in names.items()}
     if any("." in key for key in keys.values()):
         return None
-    parts = [(part.name, Any, part.default) for part in msgspec.structs.fields(RawEvent)]
+    parts = [(part.name, Any, part.default) for part in msgspec.structs.fields(RawEvent) if part.name in keys]
     try:
         event: Any = msgspec.defstruct("RawEvent", parts, rename=keys, gc=False)
     except ValueError:  # two parts share a key, or a key needs escapes
@@ -155,7 +219,7 @@ def _direct_decoder(names: dict[str, str]) -> Callable[[bytes], Any] | None:
 
 def load(value: bytes | None) -> Any:
     if not value:
-        raise ValueError("the record's value is null" if value is None else "the record is empty")
+        raise ValueError(_NULL if value is None else "the record is empty")
     if len(value) > limits.RECORD_BYTES:
         raise ValueError(f"the record is over the limit of {limits.RECORD_BYTES} bytes")
     try:

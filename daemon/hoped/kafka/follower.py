@@ -1,7 +1,7 @@
 """Reads every partition of some topics, and notices what a consumer does not: outages, new partitions and gaps."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from kafka import TopicPartition, errors
@@ -58,13 +58,16 @@ class Follower:
         with self._cluster.guard(self.close):
             self._survey()
 
-    def poll(self, timeout: float) -> dict[TopicPartition, list[ConsumerRecord]]:
+    def poll(
+        self, timeout: float, paused: Collection[TopicPartition] = ()
+    ) -> dict[TopicPartition, list[ConsumerRecord]]:
         # A consumer that has raised can spin for ever, and may have passed undelivered records.
         with self._cluster.guard(self.close):
             was_caught_up = self.caught_up
             consumer = self._consumer if self._consumer and time.monotonic() < self._next_survey else self._survey()
             if not was_caught_up:
                 timeout = 0 if self.caught_up else min(timeout, 0.05)  # the goal may lie behind markers alone
+            consumer.pause_only(paused)
             try:
                 records: dict[TopicPartition, list[ConsumerRecord]] = consumer.poll(timeout * 1000)
             except errors.OffsetOutOfRangeError as error:

@@ -23,6 +23,7 @@ class Cursor(NamedTuple):
 class Gap:
     description: str
     expired: bool  # records were only removed from the front; otherwise the topic's history has changed
+    replaced: bool = False  # it is another topic
 
 
 def position_of(topic: Topic, cursors: Mapping[TopicPartition, Cursor]) -> TopicPosition:
@@ -39,7 +40,7 @@ def resume(
     """Where reading can go on that is nearest to `position`, and what lies between the two."""
     if "topic_id" not in position or position["topic_id"] != topic.id:
         text = f"{topic.name} is not the topic that was read before: it was created again, or the address has changed"
-        return {part: Cursor(starts[part]) for part in topic.partitions}, Gap(text, expired=False)
+        return {part: Cursor(starts[part]) for part in topic.partitions}, Gap(text, expired=False, replaced=True)
     cursors, expired, lost = {}, [], []
     for part in topic.partitions:
         key, start, end = str(part.partition), starts[part], ends[part]

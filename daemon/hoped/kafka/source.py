@@ -1,15 +1,15 @@
 """A topic as the engine's source."""
 
 import logging
-from typing import Any
 
-import numpy as np
+from kafka import TopicPartition
 
 from hoped.errors import HopedError
 from hoped.ingest.decode import Decoder
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.cluster import Cluster
 from hoped.kafka.follower import Follower
+from hoped.kafka.held import HeldRecords
 from hoped.kafka.positions import Gap
 from hoped.model.events import EventBatch
 from hoped.model.records import RejectedRecord
@@ -19,6 +19,7 @@ from hoped.settings import Settings
 log = logging.getLogger(__name__)
 
 _NO_EVENTS = EventBatch.of([], [])
+_CAPTURED_LEAD = 600.0  # well within the time for which the graph remembers a deleted row
 
 
 class KafkaSource:
@@ -30,49 +31,63 @@ class KafkaSource:
         self._decoder = Decoder(settings.fields, settings.needs_time)
         self._cluster = Cluster(address, settings.kafka)
         self._follower = self._follow(None)
+        # A sum cannot be split when its erase comes late. Under `set`, the partitions' order makes no difference.
+        captured_lead = _CAPTURED_LEAD if settings.fields.envelope == "debezium" else None
+        self._lead = settings.erase_margin / 2 if settings.repeats == "sum" else captured_lead
+        self._held = HeldRecords(self._lead)
+        self._owed: set[TopicPartition] | None = None  # the partitions whose held records count for `caught_up`
 
     def open(self, position: Position | None) -> str | None:
         self._follower.close()
         self._follower = self._follow(position)
+        self._held, self._owed = HeldRecords(self._lead), None
         self._follower.connect()
         topic_id: str | None = self._follower.positions[self._topic]["topic_id"]
         return topic_id
 
     def catch_up(self) -> None:
         self._follower.catch_up()
+        self._owed = None
 
     def reaches_start(self) -> bool:
         return not any(self._follower.starts.values())
 
     def poll(self, timeout: float) -> Delivery:
-        follower = self._follower
-        records = [record for part in follower.poll(timeout).values() for record in part]
-
-        def locate(index: int) -> dict[str, Any]:
-            return {"topic": self._topic, "partition": records[index].partition, "offset": records[index].offset}
+        follower, held = self._follower, self._held
+        if (records := held.take(follower.waiting)) is None:
+            held.add(follower.poll(timeout, paused=held.cursors))
+            records = held.take(follower.waiting)
 
         events = _NO_EVENTS
         rejections: list[RejectedRecord] = []
         if records:
-            milliseconds = np.array([record.timestamp for record in records])
             events, rejections = self._decoder.decode(
-                [record.value for record in records],
-                locate,
-                np.where(milliseconds < 0, np.nan, milliseconds / 1000),
-                np.array([record.partition for record in records], np.int32),
+                records.values,
+                lambda index: {"topic": self._topic, **records.place_of(index)},
+                records.times,
+                records.partitions,
+                records.keys,
             )
+        if follower.caught_up:
+            self._owed = set(held.cursors) if self._owed is None else self._owed & held.cursors.keys()
         return Delivery(
             events,
-            follower.positions[self._topic],
+            self._position(),
             rejections,
-            lag=sum(follower.waiting.values()),
-            behind=frozenset(part.partition for part in follower.waiting),
-            caught_up=follower.caught_up,
+            lag=sum(follower.waiting.values()) + len(held),
+            behind=frozenset(part.partition for part in (*follower.waiting, *held.cursors)),
+            caught_up=self._owed == set(),
         )
 
     def close(self) -> None:
         self._follower.close()
         self._cluster.close()
+
+    def _position(self) -> Position:
+        position, cursors = self._follower.positions[self._topic], self._held.cursors.items()
+        offsets = position["offsets"] | {str(part.partition): cursor.offset for part, cursor in cursors}
+        epochs = position["epochs"] | {str(part.partition): cursor.epoch for part, cursor in cursors}
+        return {**position, "offsets": offsets, "epochs": epochs}
 
     def _follow(self, position: Position | None) -> Follower:
         return Follower(self._cluster, [self._topic], {self._topic: position} if position else {}, self._on_gap)
@@ -84,3 +99,5 @@ class KafkaSource:
                 "To keep it and go on from what the topic holds now, start once with --accept-gap"
             )
         log.warning("going on past a gap in the input, as --accept-gap allows: %s", gap.description)
+        if gap.replaced:  # the held records' offsets mean nothing in the new topic
+            self._held.clear()

@@ -90,7 +90,7 @@ class RefreshRecord(Struct, kw_only=True, frozen=True):
     trend: float | None = None  # the half-life of the records' counts
     zero_vectors: int | None = None  # nodes whose source and target are both zero
     singular_values: list[float]
-    approximation_error: float
+    approximation_error: float | None  # None if it could not be estimated
     residual: float
     converged: bool
     steps: int
@@ -99,6 +99,10 @@ class RefreshRecord(Struct, kw_only=True, frozen=True):
     drift: float
     moved: int
     series: int = 0  # the newest of which every vector has been sent
+
+
+def error_text(approximation_error: float | None) -> str:
+    return "unknown" if approximation_error is None else f"{approximation_error:.3f}"
 
 
 class RejectedRecord(Struct):

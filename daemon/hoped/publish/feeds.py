@@ -204,11 +204,23 @@ class AmbiguityFeed(_AnalysisFeed):
         super().__init__(nodes, int(settings.ambiguity))
         self._scores = np.zeros(0, np.float32)
         self._all_splits: Mapping[int, Split] = {}
+        self._withdraws = False
 
     def take_analysis(self, analysed: Analysed) -> None:
         if analysed.ambiguity is not None:
             self._take_analysis(analysed)
-            self._scores, self._all_splits = analysed.ambiguity, analysed.splits
+            self._scores, self._all_splits, self._withdraws = analysed.ambiguity, analysed.splits, False
+
+    def withdraw_old_splits(self, version: int) -> None:
+        """An earlier run's splits may name an erased node. With no analysis to replace them, only their scores stay."""
+        if not len(self._scores):
+            self._version, self._withdraws = version, True
+
+    def _known(self, rows: Rows) -> Flags:
+        if not self._withdraws:
+            return super()._known(rows)
+        has_split: Flags = (self.ledger.state[rows] != ABSENT) & (self.ledger.tags[rows] != 0)
+        return has_split
 
     def _splits(self, rows: Rows) -> dict[int, Split]:
         """By position in `rows`."""
@@ -222,6 +234,8 @@ class AmbiguityFeed(_AnalysisFeed):
 
     def _current(self, rows: Rows) -> tuple[Vectors, Tags]:
         tags = np.zeros(len(rows), np.int64)
+        if self._withdraws:
+            return self.ledger.values(rows), tags
         for index, split in self._splits(rows).items():
             tags[index] = _split_tag(split)
         return self._scores[self._result_rows(rows), None], tags

@@ -252,6 +252,7 @@ class Outbox:
         else:
             self._sweep_embeddings([])
         if not (refreshed.vectors and self._analyses):
+            self._ambiguity.withdraw_old_splits(refreshed.version)
             self._sweep_analysis()
 
     def _newest_spoils_series(self) -> bool:

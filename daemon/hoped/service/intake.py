@@ -4,7 +4,6 @@ import logging
 import time
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -12,9 +11,10 @@ from hoped.engine import Engine
 from hoped.errors import HopedError
 from hoped.files.reading import read_edges
 from hoped.metrics import Metrics
-from hoped.model.records import BACKFILL, RejectedRecord
+from hoped.model.records import BACKFILL
 from hoped.model.source import Delivery, Source
 from hoped.publish.outbox import Outbox
+from hoped.service.fidelity import Fidelity
 from hoped.service.memory import MemoryGuard
 from hoped.service.quality import QualityMeter
 from hoped.service.worker import Worker
@@ -25,24 +25,24 @@ IDLE_AFTER = 60.0  # a partition that is silent for so long no longer holds expi
 _BACKFILL_PARTITION = -1  # which is never waited for
 _POLL = 0.1
 _TIDY_EVERY = 2.0
-_LOG_REJECTIONS_EVERY = 5.0
 
 
 class Intake:
     def __init__(self, engine: Engine, source: Source, outbox: Outbox, metrics: Metrics, worker: Worker) -> None:
-        self._metrics = metrics
         self._engine, self._source, self._outbox, self._worker = engine, source, outbox, worker
         self.memory = MemoryGuard(lambda: engine.settings)
         self.quality = QualityMeter(engine, metrics)
+        self.fidelity = Fidelity(engine, metrics)
         self.lag = 0
         self.objection: str | None = None  # why input is paused
         self._polled_at = time.monotonic()
         self._heard_at = {part: self._polled_at for part in engine.timed_partitions if part != _BACKFILL_PARTITION}
-        self._tidied_at = self._logged_at = 0.0
+        self._behind: frozenset[int] = frozenset()
+        self._tidied_at = 0.0
 
     def active_partitions(self) -> list[int]:
         """Those with unread events, or recent ones. Silence counts only while the input is being read."""
-        return [part for part, heard_at in list(self._heard_at.items()) if self._polled_at - heard_at < IDLE_AFTER]
+        return [*self._behind, *self._recently_heard()]
 
     def backfill(self, path: Path) -> None:
         """Load the file, unless the stored graph already starts with one."""
@@ -97,21 +97,15 @@ class Intake:
         engine.apply(
             events, delivery.lag, position=delivery.position, rejections=delivery.rejections, arrivals=arrivals
         )
-        if delivery.rejections:
-            self._report(delivery.rejections)
+        self.fidelity.note(delivery)
         self.lag = delivery.lag
 
     def _note_activity(self, delivery: Delivery) -> None:
         now = time.monotonic()
         if now - self._polled_at > IDLE_AFTER / 10:  # the input was not being read, so its silence says nothing
-            self._heard_at = dict.fromkeys(self.active_partitions(), now)
-        self._polled_at = now
-        self._heard_at |= dict.fromkeys([*np.unique(delivery.events.partition).tolist(), *delivery.behind], now)
+            self._heard_at = dict.fromkeys(self._recently_heard(), now)
+        self._polled_at, self._behind = now, delivery.behind
+        self._heard_at |= dict.fromkeys(np.unique(delivery.events.partition).tolist(), now)
 
-    def _report(self, rejections: list[RejectedRecord]) -> None:
-        self._metrics.rejected.inc(len(rejections))
-        first = rejections[0]
-        if time.monotonic() > self._logged_at + _LOG_REJECTIONS_EVERY:
-            self._logged_at = time.monotonic()
-            place, total = msgspec.json.encode(first.position).decode(), self._engine.state.rejected
-            log.warning("rejected the record at %s: %s (%d rejected in all)", place, first.reason, total)
+    def _recently_heard(self) -> list[int]:
+        return [part for part, heard_at in list(self._heard_at.items()) if self._polled_at - heard_at < IDLE_AFTER]

@@ -20,6 +20,7 @@ _CGROUP_MOUNT = re.compile(r"^\S+ \S+ \S+ (\S+) (\S+) .* - (cgroup2?) \S* (\S+)"
 _SAFE_SHARE = 0.95
 _MEASURE_EVERY = 0.25
 _MB = 1e6
+_PER_TABLE_ROW = 200  # bytes, with its copy for a checkpoint
 
 
 def peak_bytes(nodes: int, edges: int, settings: Settings, float64: bool = False) -> float:
@@ -40,7 +41,7 @@ def return_freed_memory() -> None:
 
 
 class MemoryLimitError(HopedError):
-    """A refresh was not begun in float64, since it would not fit. The message holds no node ids."""
+    """A refresh was not begun, or not in float64, since it would not fit. The message holds no node ids."""
 
 
 class MemoryGuard:
@@ -73,6 +74,13 @@ class MemoryGuard:
             f"memory, near the limit of {self.limit / _MB:,.0f} MB. Raise the limit, or lower dim"
         )
 
+    def admit(self, graph: GraphSize) -> None:
+        """Raise `MemoryLimitError` unless a refresh fits. The last batch before a pause may bring many nodes."""
+        if (needed := self._forecast(graph, float64=False)) > self.limit:
+            raise MemoryLimitError(
+                f"it would take about {needed / _MB:,.0f} MB of memory, and the limit is {self.limit / _MB:,.0f} MB"
+            )
+
     def admit_float64(self, graph: GraphSize) -> None:
         """Raise `MemoryLimitError` unless a solve of this graph in float64 fits."""
         return_freed_memory()
@@ -88,7 +96,10 @@ class MemoryGuard:
             log.info("%s", figures)
 
     def _needed(self, graph: GraphSize, float64: bool) -> float:
-        return max(self.resident, peak_bytes(graph.rows, graph.edges, self._settings(), float64))
+        return max(self.resident, self._forecast(graph, float64))
+
+    def _forecast(self, graph: GraphSize, float64: bool) -> float:
+        return peak_bytes(graph.rows, graph.edges, self._settings(), float64) + _PER_TABLE_ROW * graph.table_rows
 
 
 def cgroup_limits(root: Path = Path("/")) -> list[int]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from hoped.engine import Engine
 from hoped.errors import HopedError
 from hoped.metrics import Metrics
-from hoped.model.records import RefreshRecord
+from hoped.model.records import RefreshRecord, error_text
 from hoped.model.retry import StoppedError
 from hoped.service.intake import Intake
 from hoped.service.memory import MemoryLimitError, return_freed_memory
@@ -42,13 +42,13 @@ class Refresher:
 
     def _refresh(self) -> None:
         started, engine = time.monotonic(), self._engine
-        version = engine.state.version
+        version, epoch = engine.state.version, engine.state.epoch
         engine.expire(self._intake.active_partitions())
         self._attempt("refresh", self._solve)
         if engine.state.version != version and (record := engine.state.last_refresh):
             self._rested_at = time.monotonic() + max(_SHORTEST_REST, time.monotonic() - started)
             _log(record, engine.settings.tol)
-            if not record.warm:  # new coordinates, which nothing on disk could continue
+            if not record.warm or record.epoch != epoch:  # new coordinates, which nothing on disk could continue
                 self._saver.worker.wake()
         self.analyst.wake()
 
@@ -62,7 +62,7 @@ class Refresher:
             memory.admit_float64(graph)
 
         with before_float64(admit_float64):
-            engine.refresh(lambda _step, _residual: self.worker.beat(), self._saver.folder.begin_version)
+            engine.refresh(lambda _step, _residual: self.worker.beat(), self._saver.folder.begin_version, memory.admit)
         if engine.state.version != version:
             memory.wants_float64 = used_float64
 
@@ -95,9 +95,9 @@ def doubts_about(record: RefreshRecord, tol: float) -> list[str]:
 
 def _log(record: RefreshRecord, tol: float) -> None:
     doubts = doubts_about(record, tol)
-    error = "unknown" if record.approximation_error is None else f"{record.approximation_error:.3f}"
     log.log(
         logging.WARNING if doubts else logging.INFO,
         f"version {record.version}: {record.nodes:,} nodes, {record.edges:,} edges, {record.steps} steps in "
-        f"{record.seconds:.2f} s, error {error}, drift {record.drift:.1%}" + "".join(f"; {doubt}" for doubt in doubts),
+        f"{record.seconds:.2f} s, error {error_text(record.approximation_error)}, drift {record.drift:.1%}"
+        + "".join(f"; {doubt}" for doubt in doubts),
     )

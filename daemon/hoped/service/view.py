@@ -1,5 +1,6 @@
 """The daemon as the HTTP API sees it. Its probes, status and metrics never wait for the engine's lock."""
 
+import math
 import time
 
 from prometheus_client import generate_latest
@@ -7,6 +8,7 @@ from prometheus_client import generate_latest
 from hoped.engine.reader import Reader
 from hoped.model.status import Status
 from hoped.service.daemon import Daemon
+from hoped.service.refresher import doubts_about
 
 # RaDE and ambiguity report no progress while they run.
 _ANALYSIS_PATIENCE = 10
@@ -48,8 +50,8 @@ class DaemonView:
     def status(self) -> Status:
         daemon, graph, state = self._daemon, self._engine.size, self._engine.state
         not_ready, outbox = self.why_not_ready(), daemon.publisher.outbox
-        unusable = "every event so far was rejected: see the log" if state.rejected and not state.events else None
-        others = daemon.refresher.failed.get("analysis"), daemon.saver.problem, unusable
+        others = daemon.refresher.failed.get("analysis"), daemon.saver.problem, *daemon.intake.fidelity.problems()
+        doubts = doubts_about(state.last_refresh, daemon.settings.tol) if state.last_refresh else []
         return Status.of(
             state.last_refresh,
             nodes=graph.nodes,
@@ -69,7 +71,7 @@ class DaemonView:
             publish_backlog=self._engine.analysis_pending + outbox.backlog,
             update_latency_seconds=outbox.latency.latest,
             ready=not not_ready,
-            problems=not_ready + [problem for problem in others if problem],
+            problems=not_ready + doubts + [problem for problem in others if problem],
         )
 
     def metrics(self) -> bytes:
@@ -81,6 +83,7 @@ class DaemonView:
             metrics.memory: daemon.intake.memory.resident,
             metrics.memory_needed: daemon.intake.memory.needed(self._engine.size),
             metrics.memory_limit: daemon.intake.memory.limit,
+            metrics.unplaced_changes: daemon.intake.fidelity.unplaced_changes,
             metrics.input_lag: status.input_lag,
             metrics.input_up: daemon.ingest.outage is None,
             metrics.input_paused: daemon.intake.objection is not None,
@@ -102,7 +105,7 @@ class DaemonView:
         if last:
             readings |= {
                 metrics.refreshed_at: last.time,
-                metrics.error: last.approximation_error,
+                metrics.error: math.nan if last.approximation_error is None else last.approximation_error,
                 metrics.residual: last.residual,
                 metrics.converged: last.converged,
                 metrics.steps: last.steps,

@@ -11,6 +11,7 @@ class Fields(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     envelope: Literal["none", "debezium"] = "none"
+    row_keys: bool = True  # whether a Debezium record's key stands for one row
     source: str = "source"
     target: str = "target"
     weight: str = "weight"

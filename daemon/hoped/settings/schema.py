@@ -84,6 +84,7 @@ class Settings(BaseSettings):
     repeats: Annotated[Literal["set", "sum"], BeforeValidator(_lower)] = "set"
     window: Duration | None = None
     half_life: Duration | None = None
+    erase_margin: Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=1e10)] = 60
 
     dim: int = Field(64, ge=1, le=1024)
     proximity: Annotated[ProximityName, BeforeValidator(_lower)] = DEFAULT_PROXIMITY

@@ -52,7 +52,7 @@ class Subscriber:
         self._syncer.start()
 
     def wait_until_caught_up(self, timeout: float | None = None) -> None:
-        """Return once the copy is whole, and shows all that was published before this call.
+        """Return once the copy is whole, and shows all that was published before this call; or on empty topics.
 
         Raises `TimeoutError` with the cause.
         """

@@ -82,6 +82,8 @@ class Syncer:
             nonlocal wanted
             if self._reached < request:
                 return False
+            if not (mirror.whole or mirror.arriving or mirror.last_refresh):  # the daemon may have no edge yet
+                return True
             # Not for series that begin later, since there may always be one.
             wanted = wanted or max((copy.series for copy in mirror.arriving), default=mirror.series)
             return mirror.whole and (mirror.series >= wanted or not mirror.arriving)

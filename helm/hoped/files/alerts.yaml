@@ -149,6 +149,22 @@ groups:
           summary: "{{ $labels.instance }} rejected about {{ $value | printf \"%.0f\" }} records in 10 minutes."
           runbook: docs/runbook.md#hopedrejectedrecords
 
+      - alert: HopedEraseIncomplete
+        expr: increase(hoped_incomplete_erases_total[10m]) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "An erase on {{ $labels.instance }} left some of its node's edges."
+          runbook: docs/runbook.md#hopederaseincomplete
+
+      - alert: HopedGraphDiffersFromTable
+        expr: hoped_unplaced_changes > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not place {{ $value }} changes of its table."
+          runbook: docs/runbook.md#hopedgraphdiffersfromtable
+
       - alert: HopedCheckpointOld
         expr: hoped_checkpoint_age_seconds > 2 * hoped_checkpoint_interval_seconds + 300
         for: 5m

@@ -41,7 +41,7 @@ def as_bytes(checkpoint):
 def test_two_are_kept_and_numpy_alone_reads_them(rig, tmp_path):
     assert list(files(tmp_path)) == ["checkpoint-000000003.zip", "checkpoint-000000004.zip"]
     with np.load(tmp_path / "checkpoint-000000004.zip", allow_pickle=False) as stored:
-        assert json.loads(stored["manifest.json"])["format"] == 2
+        assert json.loads(stored["manifest.json"])["format"] == 3
         offsets, text = stored["graph/id_offsets"], stored["graph/id_text"].tobytes()
         pairs = [tuple(text[offsets[row] : offsets[row + 1]].decode() for row in ends) for ends in stored["graph/ends"]]
     assert sorted(pairs) == sorted(PAIRS)
@@ -82,8 +82,8 @@ def test_with_every_checkpoint_damaged_it_does_not_start_empty(rig, tmp_path):
 
 def test_a_newer_format_is_refused_and_not_passed_over(rig, tmp_path):
     with zipfile.ZipFile(tmp_path / "checkpoint-000000005.zip", "w") as archive:
-        archive.writestr("manifest.json", '{"format": 3}')
-    with pytest.raises(HopedError, match="has checkpoint format 3"):
+        archive.writestr("manifest.json", '{"format": 4}')
+    with pytest.raises(HopedError, match="has checkpoint format 4"):
         rig.restart()
 
 
@@ -116,7 +116,7 @@ def test_format_1_opens_whole_and_goes_on(tmp_path):
     saved = sample("1", tmp_path)
     graph, state, embedding = saved.restore(settings := saved.own_settings(Settings()))
     assert (state.events, state.version, state.epoch, state.offsets) == (61, 1, 1, {"0": 61})
-    assert (graph.nodes, graph.edges, len(graph.erased), len(state.representatives)) == (29, 56, 1, 4)
+    assert (graph.nodes, graph.edges, len(graph.erasures.to_array()), len(state.representatives)) == (29, 56, 1, 4)
     matrix, (first, second) = graph.snapshot().adjacency, graph.find(["pé1", "pé2"])
     assert matrix[first, second] == matrix[second, first] == pytest.approx(1.5)
     engine = Engine(settings.model_copy(update={"tol": settings.tol / 2}), saved)

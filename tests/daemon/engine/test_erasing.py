@@ -37,11 +37,12 @@ def tick(rig):
     rig.publish()
 
 
-def assert_forgotten(rig, node, topics=("embeddings", "rade", "representatives", "ambiguity")):
+def assert_forgotten(rig, node):
     rig.save()
     rig.save()
     files = list(rig.folder.path.glob("checkpoint-*"))
     assert files and not [file.name for file in files if node.encode() in file.read_bytes()]
+    topics = "embeddings", "rade", "representatives", "ambiguity"
     assert not [topic for topic in topics if node in json.dumps(rig.topic(topic))]
     reader = rig.engine.reader()
     splits = [reader.split(row) for row in np.flatnonzero(reader.occupied())]
@@ -69,7 +70,7 @@ def test_so_is_one_whose_erase_is_read_at_a_start(rig):
     rig.source.add([(node, node)], ERASE)
     rig.restart()
     tick(rig)
-    assert_forgotten(rig, node, ("embeddings", "rade", "representatives"))
+    assert_forgotten(rig, node)
 
 
 def test_a_rebuild_does_not_take_the_id_over_from_the_output(rig, tmp_path):
@@ -77,7 +78,7 @@ def test_a_rebuild_does_not_take_the_id_over_from_the_output(rig, tmp_path):
     rig.source.add([(node, node)], ERASE)
     rebuilt = Rig(tmp_path / "rebuilt", rig.source, rig.sink)
     tick(rebuilt)
-    assert_forgotten(rebuilt, node, ("embeddings", "rade", "representatives"))
+    assert_forgotten(rebuilt, node)
 
 
 def test_the_engine_saves_no_erased_id_even_at_once(rig):

@@ -1,5 +1,7 @@
 """The graph store against a dictionary that replays the same events."""
 
+from time import time as present
+
 import numpy as np
 import pytest
 
@@ -7,13 +9,9 @@ from hoped.graph import Graph, GraphRules
 from hoped.graph.kernels import IN, OUT
 from hoped.graph.storage import graph_from_arrays, graph_to_arrays
 from hoped.model.events import ADD, DELETE, ERASE, EventBatch
+from tests.support.graphs import weights_of
 
 DAY = 86400.0
-
-
-def weights_of(graph):
-    matrix = graph.snapshot().adjacency.tocoo()
-    return dict(zip(zip(graph.names(matrix.row), graph.names(matrix.col), strict=True), matrix.data, strict=True))
 
 
 def replayed(events, rules):
@@ -102,27 +100,6 @@ def test_a_retry_changes_nothing():
     assert graph.nodes == 3
 
 
-@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2), (2, 1, 0), (2, 0, 1), (0, 2, 1), (1, 2, 0)])
-def test_an_erase_goes_by_record_time_across_partitions_and_restarts(order):
-    batches = [
-        EventBatch.of(["ann"], ["old"], record_time=10, partition=0),
-        EventBatch.of(["ann"], ["ann"], op=ERASE, record_time=20, partition=1),
-        EventBatch.of(["new"], ["ann"], record_time=30, partition=2),
-    ]
-    graph = Graph(GraphRules())
-    for index in order:
-        graph.apply(batches[index])
-        graph.recycle(1)
-        graph = graph_from_arrays(graph_to_arrays(graph), graph.rules)
-    assert weights_of(graph) == {("new", "ann"): 1}
-
-
-def test_an_erase_takes_earlier_events_of_its_own_partition_whatever_their_timestamps():
-    graph = Graph(GraphRules())
-    graph.apply(EventBatch.of(["ann", "ann"], ["bo", "ann"], op=[ADD, ERASE], record_time=[99, 20]))
-    assert graph.edges == 0
-
-
 def chain(first, count, time, **columns):
     numbers = range(first, first + count)
     return EventBatch.of([str(n) for n in numbers], [str(n + 1) for n in numbers], time=time, **columns)
@@ -198,8 +175,34 @@ def test_a_partition_with_one_repeated_edge_does_not_stop_expiry():
     assert graph.edges == 12
 
 
-def test_an_erase_wins_a_tie_with_another_partition_but_not_with_its_own():
-    graph = Graph(GraphRules())
-    ends = ["ann", "ann", "ann"], ["ann", "racing", "later"]
-    graph.apply(EventBatch.of(*ends, op=[ERASE, ADD, ADD], record_time=5, partition=[0, 1, 0]))
-    assert weights_of(graph) == {("ann", "later"): 1}
+@pytest.mark.parametrize("ahead", [360, 7200, 0.99 * DAY])
+@pytest.mark.parametrize("stamped", ["rightly", "ahead too", "not at all"])
+def test_the_clock_does_not_outrun_the_records_or_the_present(ahead, stamped, caplog):
+    graph, now = Graph(GraphRules(window=3600)), present()
+    record_time = {"rightly": now, "ahead too": now + ahead, "not at all": np.nan}[stamped]
+    graph.apply(chain(0, 100, now - np.linspace(3400, 0, 100), record_time=np.fmin(record_time, now)))
+    graph.apply(chain(500, 3, now + ahead, record_time=record_time))
+    graph.expire()
+    assert graph.edges == 103
+    assert "in the future" in caplog.text
+
+
+def test_a_stream_in_local_time_still_expires():
+    graph = Graph(GraphRules(window=3600))
+    stamps = 1e9 + 60 * np.arange(400)
+    graph.apply(chain(0, 400, stamps + 7200, record_time=stamps))
+    graph.expire()
+    assert graph.edges == 181
+
+
+@pytest.mark.parametrize("timeless", [{"op": ERASE, "time": np.nan}, {"time": 1e9}])
+@pytest.mark.parametrize("had_edges", [False, True])
+def test_a_partition_that_tells_no_time_does_not_stop_expiry(timeless, had_edges):
+    graph = Graph(GraphRules(window=10))
+    if had_edges:
+        graph.apply(chain(900, 1, 0, partition=1))
+    for step in range(50):
+        graph.apply(chain(2 * step, 1, step, partition=0))
+        graph.apply(chain(800, 1, **timeless, partition=1, record_time=step))
+    graph.expire({0, 1})
+    assert graph.edges == 11 + ("op" not in timeless)

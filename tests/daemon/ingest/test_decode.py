@@ -206,7 +206,6 @@ def test_debezium_changes():
             (change("d", before), "ALTER TABLE follows REPLICA IDENTITY FULL")
             for before in (None, {"id": 4}, {"source": "", "target": ""}, {"source": 0, "target": 0})
         ),
-        (change("t"), "truncated"),
         (change("c", after={"source": 1}), "target is missing"),
         (GOOD, "no Debezium change"),
     ],

@@ -50,6 +50,18 @@ def test_events_under_other_keys_are_a_problem_with_a_remedy(tmp_path):
         assert re.search("src.*dst.*HOPED_FIELDS_SOURCE", daemon.log)
 
 
+def test_a_stream_that_turns_bad_is_a_problem_until_it_is_mended(tmp_path):
+    with Files(tmp_path) as daemon:
+        daemon.add(PAIRS, *["junk"] * 20)
+        assert daemon.settle(900)["problems"] == []
+        daemon.add(PAIRS[:50], *['{"src": 1, "dst": 2}'] * 150)
+        assert daemon.wait_until(lambda status: status["rejected"] == 170 and status["problems"])["problems"] == [
+            "most recent events were rejected: see the log"
+        ]
+        daemon.add(PAIRS[:100])
+        assert daemon.settle(1050)["problems"] == []
+
+
 def test_a_backfill_is_loaded_once(tmp_path):
     (backfill := tmp_path / "old.csv").write_text("".join(f"{source},{target}\n" for source, target in PAIRS[:600]))
     with Files(tmp_path, "--repeats", "sum", "--backfill", backfill) as daemon:

@@ -1,6 +1,6 @@
 """A consumer that starts from saved positions, and reports its own."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -45,6 +45,7 @@ class Consumer(KafkaConsumer):
     _fetcher: Any
     _net: Any
     _subscription: Any
+    _paused: frozenset[TopicPartition] = frozenset()
 
     def start(self, cursors: Mapping[TopicPartition, tuple[int, int]], *, with_aborted: bool) -> None:
         self._fetcher.PartitionRecords = _RecordsWithAborted if with_aborted else _Records
@@ -54,6 +55,12 @@ class Consumer(KafkaConsumer):
         self.assign(list(cursors))
         for partition, (offset, epoch) in cursors.items():
             self._subscription.seek(partition, OffsetAndMetadata(offset, "", epoch))  # the public one takes no epoch
+
+    def pause_only(self, partitions: Collection[TopicPartition]) -> None:
+        if partitions or self._paused:
+            self.resume(*self._paused)
+            self._paused = frozenset(partitions) & self.assignment()
+            self.pause(*self._paused)
 
     def progress(self) -> Iterator[tuple[TopicPartition, int, int, int]]:
         """Each partition with its next offset, epoch and last known readable end. `position` visits all for each."""
