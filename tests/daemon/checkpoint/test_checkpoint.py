@@ -12,7 +12,10 @@ from hoped.checkpoint.content import Checkpoint
 from hoped.checkpoint.folder import StateFolder
 from hoped.engine import Engine
 from hoped.errors import HopedError
+from hoped.model.events import EventBatch
 from hoped.settings import Settings
+from tests.support.changes import change, decoded
+from tests.support.graphs import weights_of
 from tests.support.rig import Rig, people
 
 PAIRS = people(60, 240)
@@ -149,3 +152,13 @@ def test_a_stored_format_keeps_its_ledgers_its_unsent_records_and_its_terms(tmp_
     rig.save()
     graph = rig.folder.load().engine.restore(rig.engine.settings)[0]
     assert sorted(graph.snapshot().adjacency.data) == [1] * 22 + [8]
+
+
+def test_format_3_keeps_its_table_and_its_erases(tmp_path):
+    """Rows 0 to 19 are n -> n + 1, and row 20 is 0 -> 1 again. They follow a truncate. Never write it again."""
+    saved = sample("3", tmp_path)
+    graph = saved.restore(saved.own_settings(Settings()))[0]
+    late = {"id": 30}, change("c", after={"a": "before", "b": "the truncate"}, sequence=1), 1
+    graph.apply(decoded([({"id": 0}, None, 0), ({"id": 5}, None, 0), late])[0])
+    graph.apply(EventBatch.of(["erased"], ["1"], record_time=130, partition=1))
+    assert weights_of(graph).keys() == {(str(n), str(n + 1)) for n in range(20) if n != 5}
