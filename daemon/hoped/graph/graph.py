@@ -1,7 +1,7 @@
 """The graph, and what each kind of event does to it."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -16,7 +16,7 @@ from hoped.graph.rules import GraphRules
 from hoped.graph.snapshot import Changes, Snapshot
 from hoped.graph.terms import Terms
 from hoped.graph.trend import Trend
-from hoped.model.events import ADD, ERASE, EventBatch, RowFlag, as_text
+from hoped.model.events import ADD, ERASE, TABLE_ROW, EventBatch, RowFlag, as_text
 from hoped.model.popularity import COUNT, HALF_LIFE, IN_DEGREE, no_popularity
 from hoped_solver.arrays import Flags, Floats, Rows, grown, inverted, mapped
 
@@ -111,24 +111,14 @@ class Graph:
     def apply(self, batch: EventBatch) -> Changes:
         """Apply the events in order."""
         pairs = np.column_stack((self.rows_for(batch.source), self.rows_for(batch.target)))
-        flags = np.zeros(len(batch), np.uint8) if batch.row is None else batch.row["flags"]
-        # Without keys, rows that add up cannot be told from updates of one.
-        by_row = flags & (RowFlag.KEYED | (0 if self.rules.repeats == "sum" else RowFlag.NAMED_BY_ENDS)) > 0
-        alone = np.flatnonzero((batch.op == ERASE) | (flags & RowFlag.TRUNCATE > 0))
-        cuts = np.concatenate(([0, len(batch)], alone, alone + 1, np.flatnonzero(by_row[1:] != by_row[:-1]) + 1))
-        parts = []
-        for start, stop in pairwise(sorted(set(cuts.tolist()))):
-            if batch.op[start] == ERASE:
-                parts.append(self._erase(pairs[start, OUT], batch.record_time[start], batch.partition[start]))
-            elif batch.row is not None and flags[start] & RowFlag.TRUNCATE:
-                parts.append(self._settle(self._captured().truncate(batch.row[start])))
-            elif batch.row is not None and by_row[start]:
-                parts.append(self._change_rows(batch, batch.row, pairs, slice(start, stop)))
-            else:
-                parts.append(self._change(batch, pairs, slice(start, stop)))
+        if batch.row is None and ERASE not in batch.op:
+            changes = self._change(batch, pairs, slice(0, len(batch)))
+        else:
+            changes = Changes.joined(list(self._apply_runs(batch, pairs)))
         if self.clock and len(batch):
-            self._observe(self.clock, batch, pairs, flags)
-        return Changes.joined(parts)
+            keys = self.ids.keys[pairs].sum(axis=1, dtype=np.uint64)
+            self.clock.observe(keys, _told_times(batch), batch.record_time, batch.partition)
+        return changes
 
     def expire(self, active_partitions: Collection[int] = ()) -> Int32:
         """Take out what has left the window, and return the pairs that went or lost weight."""
@@ -210,10 +200,22 @@ class Graph:
             self._pinned = grown(self._pinned, self.rows)
             self.erasures.admit(new, self.ids.keys[new])
 
-    def _observe(self, clock: EventClock, batch: EventBatch, pairs: Int32, flags: np.ndarray) -> None:
-        # An erase or a tombstone has only its record's time, which in a replay of old events is far ahead of theirs.
-        times = np.where((batch.op == ERASE) | (flags & RowFlag.NO_ENDS > 0), np.nan, _times(batch, slice(None)))
-        clock.observe(self.ids.keys[pairs].sum(axis=1, dtype=np.uint64), times, batch.record_time, batch.partition)
+    def _apply_runs(self, batch: EventBatch, pairs: Int32) -> Iterator[Changes]:
+        """An erase or a truncate stands alone."""
+        rows = np.zeros(len(batch), TABLE_ROW) if batch.row is None else batch.row
+        # Without keys, rows that add up cannot be told from updates of one.
+        by_row = rows["flags"] & (RowFlag.KEYED | (0 if self.rules.repeats == "sum" else RowFlag.NAMED_BY_ENDS)) > 0
+        alone = np.flatnonzero((batch.op == ERASE) | (rows["flags"] & RowFlag.TRUNCATE > 0))
+        cuts = np.concatenate(([0, len(batch)], alone, alone + 1, np.flatnonzero(by_row[1:] != by_row[:-1]) + 1))
+        for start, stop in pairwise(np.unique(cuts).tolist()):
+            if batch.op[start] == ERASE:
+                yield self._erase(pairs[start, OUT], batch.record_time[start], batch.partition[start])
+            elif rows["flags"][start] & RowFlag.TRUNCATE:
+                yield self._settle(self._captured().truncate(rows[start]))
+            elif by_row[start]:
+                yield self._change_rows(batch, rows, pairs, slice(start, stop))
+            else:
+                yield self._change(batch, pairs, slice(start, stop))
 
     def _change(self, batch: EventBatch, pairs: Int32, span: slice) -> Changes:
         events, pairs = self._directed(batch, pairs, span)
@@ -345,3 +347,11 @@ class Graph:
 
 def _times(batch: EventBatch, events: slice | Rows) -> Floats:
     return np.where(np.isnan(batch.time[events]), batch.record_time[events], batch.time[events])
+
+
+def _told_times(batch: EventBatch) -> Floats:
+    """An erase or a tombstone has only its record's time, which in a replay of old events is far ahead of theirs."""
+    silent = batch.op == ERASE
+    if batch.row is not None:
+        silent |= batch.row["flags"] & RowFlag.NO_ENDS > 0
+    return np.where(silent, np.nan, _times(batch, slice(None)))
