@@ -136,7 +136,7 @@ def test_an_erase_reaches_across_partitions_and_watch_shows_it(broker, tmp_path)
                     assert "ann" not in table(consume(broker, f"{prefix}.{kind}"))
                 assert "ann" not in str(table(consume(broker, f"{prefix}.representatives")))
 
-                produce(broker, topic, [{"source": "n5", "target": "ann"}], 2, timestamp_ms=now)
+                produce(broker, topic, [{"source": "n5", "target": "ann"}], 2, timestamp_ms=now + 60_000)
                 assert daemon.settle(15)["edges"] == 10
             tombstone = {"topic": "embeddings", "key": "ann", "value": None}
             wait_for(lambda: tombstone in map(json.loads, printed.read_text().split("\n")[:-1]), "the tombstone")

@@ -15,7 +15,8 @@ from hoped_solver import Embedding
 
 _SMOOTH = 0.9  # a version that is less like the one before is an abrupt change
 _CLEARLY_BETTER = 0.05
-_LEAST_COSINE, _LEAST_CARRIED = 0.4, 0.1  # fast growth alone brings the cosine down to about 0.5
+_LEAST_COSINE, _LEAST_CARRIED = 0.4, 0.1
+_MOST = 0.5
 _MOST_EARLIER = 8
 _SAVED_AS = "landmarks/{}/"
 
@@ -27,8 +28,13 @@ class Coordinates:
     latest: Landmarks | None = None  # of the vectors that readers hold; None before the first
     earlier: tuple[Landmarks, ...] = ()  # from before abrupt changes, oldest first
 
-    def follow(self, embedding: Embedding, keys: Words, version: int) -> tuple[Embedding, Coordinates, bool]:
-        """Take `version`, which is aligned to the latest. Returns it as it is to be used, and if the epoch goes on."""
+    def follow(
+        self, embedding: Embedding, keys: Words, version: int, grew: bool
+    ) -> tuple[Embedding, Coordinates, bool]:
+        """Take `version`, which is aligned to the latest. Returns it as it is to be used, and if the epoch goes on.
+
+        `grew` says that it has many more edges than the latest.
+        """
         new, latest = Landmarks.of_embedding(embedding, keys), self.latest
         if latest is None:
             return embedding, Coordinates(new), True
@@ -44,8 +50,12 @@ class Coordinates:
             embedding = best.rotate(embedding, keys)
             new = Landmarks.of_embedding(embedding, keys)
         known = (*self.earlier, latest)
+        most_nodes = max(marks.nodes for marks in known)
+        # A graph that grows in one leap ends where it would have drifted to in many steps.
+        if grew and latest.nodes == most_nodes and fit.kept > _MOST:
+            goes_on = True
         # New nodes need no coordinates carried over, but those that an earlier version had room for do.
-        if needed := min(new.covered, max(marks.nodes for marks in known)):
+        elif needed := min(new.covered, most_nodes):
             goes_on = fit.cosine >= _LEAST_COSINE and fit.carried >= _LEAST_CARRIED * needed
         else:  # only a first version that was empty proves that readers never had vectors
             goes_on = not new.covered or version <= 2

@@ -18,6 +18,7 @@ _FEWEST, _PER_DIMENSION = 1024, 2
 class Fit(NamedTuple):
     cosine: float  # the mean, over the nodes that have a vector in both versions
     carried: float  # the sum, scaled from the sample to the graph
+    kept: float  # the share of the sample that still has a vector
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Landmarks:
         if rotated:
             new = new @ nearest_rotation(np.tensordot(new, old, ((0, 1), (0, 1))))
         total = float(np.vdot(new, old))
-        return Fit(total / max(len(rows), 1), total / self.share)
+        return Fit(total / max(len(rows), 1), total / self.share, len(rows) / max(len(self.keys), 1))
 
     def rotate(self, embedding: Embedding, keys: Words) -> Embedding:
         rows, old = self._shared(embedding, keys)

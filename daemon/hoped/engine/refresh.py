@@ -96,7 +96,9 @@ class Refresh:
         if anchors:
             rows, source, target = anchors
             embedding = embedding.aligned_to(source, target, rows=rows)
-        embedding, self.coordinates, goes_on = self.coordinates.follow(embedding, snapshot.keys, self.state.version + 1)
+        version, last = self.state.version + 1, self.state.last_refresh
+        grew = last is not None and not anchors and snapshot.adjacency.nnz >= 2 * last.edges
+        embedding, self.coordinates, goes_on = self.coordinates.follow(embedding, snapshot.keys, version, grew)
         return embedding, self._record(embedding, previous, error, self.state.epoch + (not goes_on))
 
     def measure(self, embedding: Embedding) -> None:

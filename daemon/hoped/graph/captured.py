@@ -31,6 +31,7 @@ class CapturedTable:
         self._held: Int64 = np.zeros(1, np.int64)
         self._truncations: dict[int, tuple[int, int]] = {}
         self._unplaced = 0
+        self._may_lack_keys = False  # some entries are named by their ends
         self._added = self._kept = 0  # keys since the last clean-up, and those that it kept
 
     def __len__(self) -> int:
@@ -50,6 +51,15 @@ class CapturedTable:
         used = self._store.used
         return np.flatnonzero((self._store.ends[:used, OUT] >= 0) & (self._lists[1][:used] == 0))
 
+    def joins_edge_without_entry(self, rows: np.ndarray, pairs: Int32) -> Flags:
+        """Which are new rows for such an edge."""
+        slots, first = self._store.find(pairs), self._lists[1]
+        joins: Flags = (slots >= 0) & (rows["flags"] & RowFlag.MAY_BE_NEW > 0) & (self._keys.find(_keys_of(rows)) < 0)
+        joins[joins] = first[slots[joins]] == 0
+        _, key, uses = np.unique(rows["key"], return_inverse=True, return_counts=True)
+        joins &= uses[key] == 1
+        return joins
+
     def change(
         self, rows: np.ndarray, pairs: Int32, adding: Flags, weights: Floats, times: Floats, partitions: Int32
     ) -> tuple[Int32, Int32, Int32]:
@@ -58,6 +68,10 @@ class CapturedTable:
         def flagged(flag: int) -> Flags:
             return np.asarray(rows["flags"] & flag, np.bool_)
 
+        # Rows that a file or a table without a key has named by their ends now turn out to have keys.
+        if self._may_lack_keys and flagged(RowFlag.KEYED).any():
+            self._unlink(np.flatnonzero(self._entries["keyed"][: len(self._keys)] == 0))
+            self._may_lack_keys = False
         if not (may_lose := self.edges_without_entry > 0):
             self._unplaced = 0
         named, slots, made = ~flagged(RowFlag.NO_ENDS), np.full(len(rows), GONE, np.int32), np.zeros_like(adding)
@@ -78,9 +92,8 @@ class CapturedTable:
         new["weight"], new["time"], new["partition"] = weights, np.where(new["slot"] < 0, np.inf, times), partitions
         for name in ("sent", "sequence", "table"):
             new[name] = rows[name]
-        offsets = np.arange(len(rows) + 1) * rows.dtype["key"].itemsize
-        keys = pa.py_buffer(offsets), pa.py_buffer(rows["key"].tobytes())
-        indices, unseen = self._keys.add(pa.LargeStringArray.from_buffers(len(rows), *keys))
+        new["keyed"] = rows["flags"] & RowFlag.NAMED_BY_ENDS == 0
+        indices, unseen = self._keys.add(_keys_of(rows))
         left = self._put(indices, unseen, new)
         self._added += len(unseen)
         if self._added > self._kept // 4 + 10_000:
@@ -114,14 +127,15 @@ class CapturedTable:
             "row_keys": self._keys.packed(named)[1],
             "row_entries": self._entries[named],
             "truncations": np.fromiter(self._truncations.items(), _TRUNCATION),
-            "unplaced": np.array([self.unplaced]),
+            "unplaced": np.array([self.unplaced, self.displaced]),
         }
 
     def fill(self, arrays: Mapping[str, np.ndarray], new_slots: Rows) -> None:
         """The inverse of `to_arrays`, for a store that has moved each edge to its entry in `new_slots`."""
         keys, entries = arrays["row_keys"], arrays["row_entries"].copy()
         self._keys = IdTable.of(np.arange(len(entries) + 1) * (len(keys) // max(len(entries), 1)), keys)
-        self._truncations, self._unplaced = dict(arrays["truncations"].tolist()), int(arrays["unplaced"][0])
+        self._truncations = dict(arrays["truncations"].tolist())
+        self._unplaced, self.displaced = arrays["unplaced"].tolist()
         entries["slot"], self._kept = mapped(new_slots, entries["slot"]), len(entries)
         every = np.arange(len(entries), dtype=np.int32)
         self._put(every, every, entries)
@@ -134,6 +148,7 @@ class CapturedTable:
     def _put(self, indices: Int32, unseen: Int32, new: np.ndarray) -> Int32:
         self._entries = grown(self._entries, len(self._keys))
         self._entries["slot"][unseen] = UNSEEN
+        self._may_lack_keys |= not new["keyed"].all()
         left = np.empty(len(new), np.int32)
         kernels.replace(indices, new, *self._lists, left)
         self._times.note(indices, np.ascontiguousarray(new["time"]), len(self._keys))
@@ -158,6 +173,11 @@ def with_mirrors(rows: np.ndarray) -> np.ndarray:
     mirrors.view(np.uint8)[:: rows.itemsize] ^= 1
     mirrors["flags"] &= RowFlag.NO_ENDS
     return np.append(rows, mirrors)
+
+
+def _keys_of(rows: np.ndarray) -> pa.LargeStringArray:
+    offsets = np.arange(len(rows) + 1) * rows.dtype["key"].itemsize
+    return pa.LargeStringArray.from_buffers(len(rows), pa.py_buffer(offsets), pa.py_buffer(rows["key"].tobytes()))
 
 
 def _from(rows: np.ndarray, at: tuple[int, int]) -> Flags:

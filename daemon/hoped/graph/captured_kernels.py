@@ -11,7 +11,8 @@ ENTRY = np.dtype(
     [
         *((name, "<i4") for name in ("slot", "next", "previous", "partition")),
         *((name, "<f8") for name in ("weight", "time")),
-        *((name, "<i8") for name in ("sent", "sequence", "table")),
+        *((name, "<i8") for name in ("sent", "sequence")),
+        *((name, "<u4") for name in ("table", "keyed")),
     ]
 )
 GONE, UNSEEN = -1, -2  # in place of a slot: the row was deleted; no event has named it yet

@@ -96,6 +96,12 @@ class EdgeStore:
             self._times.note(slots, np.where(adding, times, np.inf), self.used)
         return Outcome(slots, flipped, before, after)
 
+    def find(self, pairs: Int32) -> Int32:
+        """Each pair's slot, or -1."""
+        slots = np.empty(len(pairs), np.int32)
+        kernels.find_edges(pairs, self._seed, self._buckets, self.ends, slots)
+        return slots
+
     def ensure(self, pairs: Int32) -> tuple[Int32, Flags]:
         """Each pair's slot, and whether its edge had to be made. A new one weighs 0 until it is changed outright."""
         slots, made = self._link(pairs, np.ones(len(pairs), np.bool_))

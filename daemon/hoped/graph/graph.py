@@ -205,6 +205,9 @@ class Graph:
         rows = np.zeros(len(batch), TABLE_ROW) if batch.row is None else batch.row
         # Without keys, rows that add up cannot be told from updates of one.
         by_row = rows["flags"] & (RowFlag.KEYED | (0 if self.rules.repeats == "sum" else RowFlag.NAMED_BY_ENDS)) > 0
+        if self.rules.repeats == "sum" and by_row.any() and self._captured().edges_without_entry:
+            # An entry would replace a sum that came from rows which the table has not seen.
+            by_row &= ~self._captured().joins_edge_without_entry(rows, pairs)
         alone = np.flatnonzero((batch.op == ERASE) | (rows["flags"] & RowFlag.TRUNCATE > 0))
         cuts = np.concatenate(([0, len(batch)], alone, alone + 1, np.flatnonzero(by_row[1:] != by_row[:-1]) + 1))
         for start, stop in pairwise(np.unique(cuts).tolist()):
@@ -350,8 +353,8 @@ def _times(batch: EventBatch, events: slice | Rows) -> Floats:
 
 
 def _told_times(batch: EventBatch) -> Floats:
-    """An erase or a tombstone has only its record's time, which in a replay of old events is far ahead of theirs."""
+    """An erase or a row's deletion has only the time it was sent, which in a replay is far ahead of the events'."""
     silent = batch.op == ERASE
     if batch.row is not None:
-        silent |= batch.row["flags"] & RowFlag.NO_ENDS > 0
+        silent |= (batch.row["flags"] > 0) & (batch.op != ADD)
     return np.where(silent, np.nan, _times(batch, slice(None)))

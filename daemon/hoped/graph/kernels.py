@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hoped_solver.arrays import Flags, Floats
-from hoped_solver.kernels.jit import kernel
+from hoped_solver.kernels.jit import inlined, kernel
 from hoped_solver.kernels.simd import prefetch_element
 
 Bytes = NDArray[np.uint8]
@@ -141,6 +141,27 @@ def _edge_tag(source: int, target: int, seed: np.uint64) -> int:
     return np.int64(_mix(((np.uint64(source) << np.uint64(32)) | np.uint64(target)) ^ seed) >> np.uint64(33))  # type: ignore[return-value]
 
 
+@inlined
+def _probe_edge(source: int, target: int, tag: int, buckets: Int64, ends: Int32) -> tuple[int, int]:
+    """The edge's bucket and slot, or an empty bucket for it and NONE."""
+    mask = len(buckets) - 1
+    at, slot = tag & mask, NONE
+    while buckets[at] != 0:
+        candidate = (buckets[at] & _LOW) - 1
+        if buckets[at] >> 32 == tag and ends[candidate, OUT] == source and ends[candidate, IN] == target:
+            slot = candidate
+            break
+        at = (at + 1) & mask
+    return at, slot
+
+
+@kernel
+def find_edges(pairs: Int32, seed: np.uint64, buckets: Int64, ends: Int32, slots: Int32) -> None:
+    for i in range(len(pairs)):
+        source, target = pairs[i, OUT], pairs[i, IN]
+        slots[i] = _probe_edge(source, target, _edge_tag(source, target, seed), buckets, ends)[1]
+
+
 @kernel
 def change_edges(
     pairs: Int32,
@@ -163,18 +184,7 @@ def change_edges(
             prefetch_element(nodes, 4 * pairs[far, side])
             prefetch_element(links, 4 * nodes[pairs[near, side], side])
         tag = _edge_tag(pairs[i, OUT], pairs[i, IN], seed)
-        at = tag & mask
-        slot = NONE
-        while buckets[at] != 0:
-            candidate = (buckets[at] & _LOW) - 1
-            if (
-                buckets[at] >> 32 == tag
-                and ends[candidate, OUT] == pairs[i, OUT]
-                and ends[candidate, IN] == pairs[i, IN]
-            ):
-                slot = candidate
-                break
-            at = (at + 1) & mask
+        at, slot = _probe_edge(pairs[i, OUT], pairs[i, IN], tag, buckets, ends)
         flipped[i] = adding[i] == (slot == NONE)
         if flipped[i] and adding[i]:
             slot = counters[FREE]

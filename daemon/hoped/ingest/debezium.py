@@ -40,9 +40,12 @@ def is_change(item: object) -> bool:
     return isinstance(change, dict) and "op" in change and ("before" in change or "after" in change)
 
 
-def is_flattened(item: object) -> bool:
+def is_flattened(item: object, fields: Fields) -> bool:
+    """The rows of a table of events, which have an op of their own, are plain events until they are deleted."""
     row = unwrapped(item).payload
-    return isinstance(row, dict) and FLATTENED in row
+    if not (isinstance(row, dict) and FLATTENED in row):
+        return False
+    return row[FLATTENED] in ("true", True) or find(item, fields.op) is None
 
 
 def row_of(item: object, fields: Fields) -> object:
@@ -59,7 +62,7 @@ def other_keys(item: object, fields: Fields) -> list[str]:
 
 class ChangeReader:
     def __init__(self, fields: Fields) -> None:
-        self._believes_keys = fields.row_keys
+        self._believes_keys, self._doubts_keys = fields.row_keys, not fields.is_set("row_keys")
         # With no envelope set, the names of a flattened row's columns start from the record's top.
         inside = "payload." if fields.envelope == "none" else ""
         *self._ends, self._weight, self._time = (
@@ -76,9 +79,8 @@ class ChangeReader:
         op, before, after, source, stamps = change = _change(payload)
         if op == "m":  # a message that is no change of a row
             return []
-        if op is None and key and isinstance(after, dict):  # flattened with no marker, so its deletes are tombstones
-            op, change = "u", change._replace(op="u")
-        if op not in ("c", "r", "u", "d", "t"):
+        is_unmarked_row = op is None and isinstance(after, dict) and (key or FLATTENED in after)
+        if op not in ("c", "r", "u", "d", "t") and not is_unmarked_row:
             raise ValueError(f"no Debezium change: its op is {shown(op)}, not c, r, u, d or t")
         millis = _whole(source.get("ts_ms"))
         committed = datetime.fromtimestamp(millis / 1000, UTC) if 0 < millis < 1000 * limits.EPOCH_SECONDS else None
@@ -110,14 +112,13 @@ class ChangeReader:
         place: tuple[int, int, int],
     ) -> list[RawEvent]:
         """A row was made, read or updated."""
-        flags = 0
-        if change.op == "u" and not old:
-            flags = RowFlag.OLD_ENDS_UNKNOWN
-        elif change.op != "u" and key and self._is_one_end(key):
-            flags = RowFlag.KEY_IN_DOUBT
+        row, flags = change.after, RowFlag.MAY_BE_NEW if change.op in ("c", None) else 0
+        if change.op in ("u", None) and not old:
+            flags |= RowFlag.OLD_ENDS_UNKNOWN
+        if change.op != "u" and key and self._doubts_keys and self._is_one_end(key, row):
+            flags |= RowFlag.KEY_IN_DOUBT
         if change.op == "r" and change.source.get("snapshot") in ("last", "last_in_data_collection"):
             flags |= RowFlag.ENDS_SNAPSHOT
-        row = change.after
         try:
             *new, weight, time = [
                 schema.read(name, find(row, name)) for name in (*self._ends, self._weight, self._time)
@@ -159,8 +160,11 @@ class ChangeReader:
                 return ends
         return None
 
-    def _is_one_end(self, key: _Key) -> bool:
-        return not isinstance(key.value, dict) or (len(key.value) == 1 and next(iter(key.value)) in self._ends)
+    def _is_one_end(self, key: _Key, row: object) -> bool:
+        if isinstance(key.value, dict):
+            return len(key.value) == 1 and next(iter(key.value)) in self._ends
+        ends = [(name, end) for name in self._ends if type(end := find(row, name)) in (int, str)]
+        return any(str(key.value) in (str(end), f"Struct{{{name}={end}}}") for name, end in ends)
 
 
 def _change(payload: Any) -> _Change:
@@ -174,7 +178,7 @@ def _change(payload: Any) -> _Change:
     added = {name[2:]: value for name, value in payload.items() if name.startswith("__")}
     source = {name: added.get(f"source_{name}", added.get(name)) for name in ("db", "schema", "table", "lsn")}
     source["ts_ms"] = added.get("source_ts_ms")
-    op = "d" if added.get("deleted") in ("true", True) else added.get("op", "u" if "deleted" in added else None)
+    op = "d" if added.get("deleted") in ("true", True) else added.get("op")
     return _Change(op, payload if op == "d" else None, payload, source, added)
 
 

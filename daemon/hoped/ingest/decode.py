@@ -130,7 +130,7 @@ class Decoder:
             return events, indices
         for index, item in enumerate(parsed) if isinstance(parsed, list) else [(None, parsed)]:
             try:
-                if key_and_time and (enveloped or is_flattened(item)):
+                if key_and_time and (enveloped or is_flattened(item, self._fields)):
                     key, time = key_and_time(record)
                     found = self._changes.events(item, key if index is None else None, time)
                 else:
@@ -181,7 +181,7 @@ class Decoder:
             rejections.append(RejectedRecord(place, reason, excerpt(text)))
         if unlisted := len(faults) - len(rejections):
             reason = f"{unlisted} more events of this record are unusable"
-            rejections.append(RejectedRecord(position, reason, excerpt(value)))
+            rejections.append(RejectedRecord(position, reason, excerpt(value), unlisted))
         return rejections
 
 
@@ -191,9 +191,10 @@ def _without(batch: EventBatch, problems: Problems) -> EventBatch:
     bad[list(problems)] = True
     if batch.row is None:
         return rows_of(batch, ~bad)
-    keyed = bad & (batch.row["flags"] & RowFlag.KEYED > 0)
-    batch.row["flags"][keyed] &= RowFlag.KEYED | RowFlag.ENDS_SNAPSHOT
-    batch.row["flags"][keyed] |= RowFlag.NO_ENDS | RowFlag.REJECTED
+    flags = batch.row["flags"]
+    keyed = bad & ((flags & RowFlag.KEYED > 0) | ((flags > 0) & (flags & RowFlag.MAY_BE_NEW == 0)))
+    flags[keyed] &= RowFlag.KEYED | RowFlag.NAMED_BY_ENDS | RowFlag.ENDS_SNAPSHOT
+    flags[keyed] |= RowFlag.NO_ENDS | RowFlag.REJECTED
     batch.op[keyed], batch.weight[keyed], batch.time[keyed] = DELETE, 1.0, np.nan
     source, target = (pc.if_else(keyed, NO_ID, ids) for ids in (batch.source, batch.target))
     return rows_of(replace(batch, source=source, target=target), ~bad | keyed)

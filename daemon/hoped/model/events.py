@@ -13,7 +13,7 @@ NO_ID = "?"  # stands in for an end that an event does not have
 
 # For a captured change: a hash of its row's key, its `RowFlag`s, a hash of its table's name, when the connector sent it
 # in epoch nanoseconds, and its place in the database's log, which breaks ties.
-TABLE_ROW = np.dtype([("key", "S16"), ("flags", "u1"), ("table", "<i8"), ("sent", "<i8"), ("sequence", "<i8")])
+TABLE_ROW = np.dtype([("key", "S16"), ("flags", "<u2"), ("table", "<i8"), ("sent", "<i8"), ("sequence", "<i8")])
 
 
 class RowFlag:
@@ -27,6 +27,7 @@ class RowFlag:
     KEY_IN_DOUBT: Final = 32  # a new row whose key may be shared by others
     ENDS_SNAPSHOT: Final = 64
     REJECTED: Final = 128  # a delete in place of a row that is unusable
+    MAY_BE_NEW: Final = 256  # an insert, or a flattened row that does not say what it is
 
 
 @dataclass(frozen=True, slots=True)

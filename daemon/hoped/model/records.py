@@ -105,10 +105,11 @@ def error_text(approximation_error: float | None) -> str:
     return "unknown" if approximation_error is None else f"{approximation_error:.3f}"
 
 
-class RejectedRecord(Struct):
+class RejectedRecord(Struct, omit_defaults=True):
     position: dict[str, Any]  # topic, partition and offset, or file and line; `index` within an array of events
     reason: str
     record: str  # cut to a bounded size
+    events: int = 1  # that it stands for
 
 
 def as_decimals(rows: NDArray[np.floating]) -> Any:

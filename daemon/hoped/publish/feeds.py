@@ -44,6 +44,10 @@ class EmbeddingFeed(Feed):
         """Whether it still sends the vectors of an earlier refresh."""
         return self._sending is not self._newest
 
+    @property
+    def newest_starts_epoch(self) -> bool:
+        return bool(self._newest and self._sending and self._newest.epoch != self._sending.epoch)
+
     def take_refresh(self, vectors: Factorisation, version: int, epoch: int) -> None:
         """These vectors are held back until `send_newest`."""
         self._newest = CurrentVectors(vectors, self._nodes.engine_rows.copy(), version, epoch)

@@ -84,6 +84,7 @@ class Outbox:
         self._unswept_arrivals: deque[tuple[Cursor, Floats]] = deque(maxlen=MOST_TIMED_BATCHES)
         self._version = self._refreshed_events = self._swept = self._in_flight = 0
         self._tables_due = False
+        self._verdict_due = False  # on whether the newest refresh may join the series that is being sent
         self._has_departed = False  # a node that is gone still has its id here
         self._tidy_when_idle = False
 
@@ -245,9 +246,11 @@ class Outbox:
         if refreshed.record:
             self._announcer.unswept.append(refreshed.record)
         if refreshed.vectors:
-            waiting = self._embeddings.holds_back
+            waiting = self._embeddings.holds_back and not self._verdict_due
             self._embeddings.take_refresh(refreshed.vectors, refreshed.version, refreshed.epoch)
-            if not (waiting or self._newest_spoils_series()):
+            # The ledger does not show a write that is on its way, so the verdict waits for it.
+            self._verdict_due = not waiting and self._announcer.series_end is not None and self._in_flight > 0
+            if not (waiting or self._verdict_due or self._newest_spoils_series()):
                 self._send_newest()
         else:
             self._sweep_embeddings([])
@@ -259,7 +262,8 @@ class Outbox:
         """Then the series is finished first. Begun anew at each such refresh, it might never be whole."""
         if (end := self._announcer.series_end) is None:
             return False
-        return self._embeddings.newest_clashes(self._sweeps[self._embeddings].behind(end, len(self._nodes)))
+        feed = self._embeddings
+        return feed.newest_starts_epoch or feed.newest_clashes(self._sweeps[feed].behind(end, len(self._nodes)))
 
     def _send_newest(self) -> None:
         arrivals = []
@@ -340,7 +344,8 @@ class Outbox:
         for record in self._announcer.due(reached, self._swept):
             self._metrics.moved.set(min(1, record.moved / max(record.nodes, 1)))
             self._notices.append(Message(REFRESHES, None, msgspec.json.encode(record)))
-        if self._embeddings.holds_back and self._announcer.series_end is None:
+        judges, self._verdict_due = self._verdict_due or self._announcer.series_end is None, False
+        if judges and self._embeddings.holds_back and not self._newest_spoils_series():
             self._send_newest()
 
     def _published(self) -> Flags:

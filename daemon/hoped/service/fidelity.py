@@ -24,7 +24,7 @@ class Fidelity:
 
     def note(self, delivery: Delivery) -> None:
         """After the engine has applied it."""
-        rejected = len(delivery.rejections)
+        rejected = sum(rejection.events for rejection in delivery.rejections)
         if not (size := len(delivery.events) - delivery.events.stand_ins + rejected):
             return
         kept = 0.5 ** (size / _HALF_LIFE)
@@ -33,7 +33,7 @@ class Fidelity:
         self._counted = now
         self._metrics.erased_events.inc(now.erased_events - before.erased_events)
         self._metrics.incomplete_erases.inc(now.incomplete_erases - before.incomplete_erases)
-        self._metrics.rejected.inc(rejected)
+        self._metrics.rejected.inc(len(delivery.rejections))
         if rejected and time.monotonic() > self._logged_at + _LOG_REJECTIONS_EVERY:
             first, self._logged_at = delivery.rejections[0], time.monotonic()
             place, total = msgspec.json.encode(first.position).decode(), self._engine.state.rejected
@@ -41,8 +41,12 @@ class Fidelity:
 
     @property
     def unplaced_changes(self) -> int:
-        now = self._engine.shortfalls
-        return now.unplaced + (now.displaced if now.displaced >= _SHARED_KEYS else 0)
+        return self._engine.shortfalls.unplaced + self._displaced
+
+    @property
+    def _displaced(self) -> int:
+        count = self._engine.shortfalls.displaced
+        return count if count >= _SHARED_KEYS and not self._engine.settings.fields.is_set("row_keys") else 0
 
     def problems(self) -> list[str]:
         state, now, found = self._engine.state, self._engine.shortfalls, []
@@ -55,9 +59,10 @@ class Fidelity:
                 f"{now.unplaced:,} deletes or updates named rows whose edges have no key, so those edges may have "
                 "stayed: snapshot the table again"
             )
-        if now.displaced >= _SHARED_KEYS:
+        if self._displaced:
             found.append(
                 f"{now.displaced:,} new rows took the key of another row, whose edge was removed: if rows share "
-                "their keys, set HOPED_FIELDS_ROW_KEYS=false and rebuild in an empty state folder"
+                "their keys, set HOPED_FIELDS_ROW_KEYS=false and rebuild in an empty state folder; "
+                "if not, set it to true"
             )
         return found

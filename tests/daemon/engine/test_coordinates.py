@@ -6,6 +6,7 @@ import pytest
 from hoped.graph.ids import IdTable
 from hoped.model.events import DELETE, ERASE, as_text
 from hoped_solver.proximity import CATALOG
+from tests.support.needs import data_file
 from tests.support.rig import MemoryInput, Rig, people
 
 PAIRS = list(dict.fromkeys(people()))
@@ -118,3 +119,14 @@ def test_an_erased_node_is_not_saved_as_a_landmark(tmp_path):
     ids.add(as_text(["n1", "n2"]))
     saved = rig.folder.load().engine.embedding["landmarks/0/keys"]
     assert np.isin(ids.keys[:2], saved).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(("first", "then"), [(3000, 15_000), (2000, 30_000)])
+def test_a_leap_in_growth_keeps_the_epoch(tmp_path, first, then):
+    lines = data_file("out.subelj_cora_cora").read_text().splitlines()
+    pairs = [tuple(line.split()) for line in lines if not line.startswith("%")]
+    rig = Rig(tmp_path, dim=64, **SETTINGS)
+    for part in (pairs[:first], pairs[first:then]):
+        rig.apply(part)
+        rig.refresh()
+    assert (rig.engine.state.version, rig.engine.state.epoch) == (2, 1)

@@ -168,3 +168,45 @@ def test_deleted_rows_are_forgotten():
             graph.apply(EventBatch.of(numbers.astype(str), ["hub"] * len(numbers), op=op, row=rows))
     assert graph.edges == 0
     assert len(graph_to_arrays(graph)["row_entries"]) < 25_000
+
+
+def test_rows_from_a_file_are_deleted_by_the_keyed_changes_that_follow():
+    graph = Graph(GraphRules())
+    apply(graph, *((None, change("r", None, row(number, number, 9))) for number in range(1, 5)))
+    graph = graph_from_arrays(graph_to_arrays(graph), graph.rules)
+    apply(graph, ({"id": 1}, change("d", row(1, 1, 9))), ({"a": 2, "b": 9}, None), ({"id": 3}, None))
+    assert (weights_of(graph).keys(), graph.table.unplaced) == ({("3", "9"), ("4", "9")}, 1)
+
+
+@pytest.mark.parametrize("key", [{"a": 1}, 1, b"Struct{a=1}"])
+@pytest.mark.parametrize(("fields", "displaced"), [({}, 3), ({"row_keys": True}, 0)])
+def test_flattened_rows_that_share_a_key_stay_noticed_after_a_restart(key, fields, displaced):
+    graph = Graph(GraphRules())
+    apply(graph, *((key, row(number, 1, number, __deleted="false")) for number in range(2, 6)), **fields)
+    assert graph_from_arrays(graph_to_arrays(graph), graph.rules).table.displaced == displaced
+
+
+def test_a_new_row_adds_to_a_sum_that_has_no_keys_until_a_snapshot_replaces_it():
+    graph = Graph(GraphRules(repeats="sum"))
+    graph.apply(EventBatch.of(["1"], ["2"], weight=1000))
+    apply(graph, ({"id": 7}, change("c", None, row(7, 1, 2))), ({"id": 8}, change("c", None, row(8, 3, 4))))
+    assert weights_of(graph) == {("1", "2"): 1001, ("3", "4"): 1}
+    apply(graph, ({"id": 7}, None))
+    assert graph.table.unplaced == 1
+    apply(graph, ({"id": 1}, change("r", None, row(1, 1, 2, w=1000), snapshot="last")))
+    assert (weights_of(graph), graph.table.unplaced) == ({("1", "2"): 1000, ("3", "4"): 1}, 0)
+
+
+def test_deletions_do_not_move_the_clock_past_a_replay_of_old_rows():
+    graph = Graph(GraphRules(window=3600))
+    apply(graph, *(({"a": a, "b": 0}, change("r", None, row(a, a, 0, t=10**9 + a))) for a in range(1, 50)))
+    apply(graph, *(({"a": a, "b": 0}, value) for a in range(1, 4) for value in (change("d", row(a, a, 0)), None)))
+    graph.expire()
+    assert graph.edges == 46
+
+
+def test_a_row_without_a_key_that_becomes_unusable_loses_its_edge():
+    graph = Graph(GraphRules())
+    apply(graph, (None, change("c", None, row(1, 5, 6))))
+    graph.apply(decoded([(None, change("u", row(1, 5, 6), row(1, 5, 6, w="NaN")), 0)])[0])
+    assert graph.edges == 0

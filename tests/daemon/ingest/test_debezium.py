@@ -6,7 +6,7 @@ import json
 import pytest
 
 from hoped.ingest.decode import Decoder
-from hoped.model.events import ADD, DELETE, RowFlag
+from hoped.model.events import ADD, DELETE, ERASE, RowFlag
 from hoped.settings import Fields
 from tests.support.changes import change, decoded
 
@@ -115,3 +115,9 @@ def test_under_a_window_an_unread_time_is_logged_once(event, fields, warns, capl
     for value in ({"source": 1, "target": 2}, event, event):
         decoder.decode([json.dumps(value).encode()], lambda _: {}, 1e9, 0, [None])
     assert caplog.text.count("'created_at': if one is its time, set HOPED_FIELDS_TIME") == warns
+
+
+def test_a_flattened_table_of_events_keeps_its_ops():
+    rows = [{"op": op, "a": 1, "b": 2, "node": 1, "__deleted": "false"} for op in ("add", "delete", "erase")]
+    batch, _ = decoded([({"id": number}, row, 0) for number, row in enumerate(rows)], envelope="none")
+    assert (batch.op.tolist(), batch.row["flags"].any()) == ([ADD, DELETE, ERASE], False)

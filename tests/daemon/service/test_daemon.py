@@ -60,6 +60,8 @@ def test_a_stream_that_turns_bad_is_a_problem_until_it_is_mended(tmp_path):
         ]
         daemon.add(PAIRS[:100])
         assert daemon.settle(1050)["problems"] == []
+        daemon.add([], json.dumps([{"source": 1, "target": 2}] * 2000 + [{}] * 8000))
+        assert "most recent" in daemon.wait_until(lambda status: status["ready"] and status["problems"])["problems"][0]
 
 
 def test_a_backfill_is_loaded_once(tmp_path):

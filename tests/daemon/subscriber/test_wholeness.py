@@ -308,3 +308,16 @@ def test_topics_of_the_first_release_are_whole_at_each_epochs_refresh_record(tmp
     rig.refresh()
     assert publish(writes=4).shown() == old and replica.why_not_ready() == []
     assert_shows_topic(publish(), rig)
+
+
+def test_a_refresh_that_undoes_a_rescale_while_it_is_on_its_way_begins_another_series(tmp_path):
+    rig = refreshed(tmp_path)
+    rig.settle()
+    rescale(rig, 300)
+    shipment = rig.outbox.pack()
+    rig.apply([("heavy", "load")], DELETE)
+    rig.refresh()
+    rig.outbox.settle(shipment, rig.sink.write(list(shipment.messages())))
+    rig.settle()
+    rescaled, undone = [line["value"]["series"] for line in rig.sink.lines() if line["topic"] == "refreshes"][-2:]
+    assert 1 < rescaled < undone
