@@ -152,7 +152,8 @@ def test_rows_deleted_while_the_daemon_is_down_leave_by_their_tombstones(broker,
         configure(broker, topic, EAGER_COMPACTION | {"cleanup.policy": "compact", "delete.retention.ms": "3600000"})
 
         def only_tombstones():
-            database.sql("UPDATE compacted SET w = w WHERE id BETWEEN 101 AND 110")  # only an append rolls a segment
+            # Only an append rolls a segment, and so many keys reach every partition.
+            database.sql("UPDATE compacted SET w = w WHERE id BETWEEN 101 AND 160")
             values = [record.value for record in consume(broker, topic)]
             return values.count(None) == 100 and not any(b'"op":"d"' in value for value in values if value)
 
