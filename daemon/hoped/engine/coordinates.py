@@ -16,7 +16,7 @@ from hoped_solver import Embedding
 _SMOOTH = 0.9  # a version that is less like the one before is an abrupt change
 _CLEARLY_BETTER = 0.05
 _LEAST_COSINE, _LEAST_CARRIED = 0.4, 0.1
-_MOST = 0.5
+_LEAST_KEPT = 0.5  # of the earlier vectors, for a change to count as growth
 _MOST_EARLIER = 8
 _SAVED_AS = "landmarks/{}/"
 
@@ -52,7 +52,7 @@ class Coordinates:
         known = (*self.earlier, latest)
         most_nodes = max(marks.nodes for marks in known)
         # A graph that grows in one leap ends where it would have drifted to in many steps.
-        if grew and latest.nodes == most_nodes and fit.kept > _MOST:
+        if grew and latest.nodes == most_nodes and fit.kept > _LEAST_KEPT:
             goes_on = True
         # New nodes need no coordinates carried over, but those that an earlier version had room for do.
         elif needed := min(new.covered, most_nodes):

@@ -45,7 +45,7 @@ def is_flattened(item: object, fields: Fields) -> bool:
     row = unwrapped(item).payload
     if not (isinstance(row, dict) and FLATTENED in row):
         return False
-    return row[FLATTENED] in ("true", True) or find(item, fields.op) is None
+    return _is_deleted(row) or find(item, fields.op) is None
 
 
 def row_of(item: object, fields: Fields) -> object:
@@ -167,6 +167,10 @@ class ChangeReader:
         return any(str(key.value) in (str(end), f"Struct{{{name}={end}}}") for name, end in ends)
 
 
+def _is_deleted(row: dict[str, Any]) -> bool:
+    return row.get(FLATTENED) in ("true", True)
+
+
 def _change(payload: Any) -> _Change:
     if not isinstance(payload, dict):
         return _Change(None, None, None, {}, {})
@@ -178,7 +182,7 @@ def _change(payload: Any) -> _Change:
     added = {name[2:]: value for name, value in payload.items() if name.startswith("__")}
     source = {name: added.get(f"source_{name}", added.get(name)) for name in ("db", "schema", "table", "lsn")}
     source["ts_ms"] = added.get("source_ts_ms")
-    op = "d" if added.get("deleted") in ("true", True) else added.get("op")
+    op = "d" if _is_deleted(payload) else added.get("op")
     return _Change(op, payload if op == "d" else None, payload, source, added)
 
 

@@ -192,12 +192,12 @@ def _without(batch: EventBatch, problems: Problems) -> EventBatch:
     if batch.row is None:
         return rows_of(batch, ~bad)
     flags = batch.row["flags"]
-    keyed = bad & ((flags & RowFlag.KEYED > 0) | ((flags > 0) & (flags & RowFlag.MAY_BE_NEW == 0)))
-    flags[keyed] &= RowFlag.KEYED | RowFlag.NAMED_BY_ENDS | RowFlag.ENDS_SNAPSHOT
-    flags[keyed] |= RowFlag.NO_ENDS | RowFlag.REJECTED
-    batch.op[keyed], batch.weight[keyed], batch.time[keyed] = DELETE, 1.0, np.nan
-    source, target = (pc.if_else(keyed, NO_ID, ids) for ids in (batch.source, batch.target))
-    return rows_of(replace(batch, source=source, target=target), ~bad | keyed)
+    voided = bad & ((flags & RowFlag.KEYED > 0) | ((flags > 0) & (flags & RowFlag.MAY_BE_NEW == 0)))
+    flags[voided] &= RowFlag.KEYED | RowFlag.NAMED_BY_ENDS | RowFlag.ENDS_SNAPSHOT
+    flags[voided] |= RowFlag.NO_ENDS | RowFlag.REJECTED
+    batch.op[voided], batch.weight[voided], batch.time[voided] = DELETE, 1.0, np.nan
+    source, target = (pc.if_else(voided, NO_ID, ids) for ids in (batch.source, batch.target))
+    return rows_of(replace(batch, source=source, target=target), ~bad | voided)
 
 
 def excerpt(value: bytes) -> str:

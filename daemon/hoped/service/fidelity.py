@@ -61,7 +61,7 @@ class Fidelity:
             )
         if self._displaced:
             found.append(
-                f"{now.displaced:,} new rows took the key of another row, whose edge was removed: if rows share "
+                f"{self._displaced:,} new rows took the key of another row, whose edge was removed: if rows share "
                 "their keys, set HOPED_FIELDS_ROW_KEYS=false and rebuild in an empty state folder; "
                 "if not, set it to true"
             )
