@@ -33,6 +33,7 @@ def _settings(context: typer.Context) -> Settings:
     from hoped.settings import Settings, load_settings
 
     given: dict[str, Any] = {name: value for name, value in context.params.items() if name in Settings.model_fields}
+    given["input"] = given.get("input") or None  # an option that may be repeated is empty when it is not given
     return load_settings(Path(config) if (config := context.params["config"]) else None, **given)
 
 
@@ -71,7 +72,8 @@ def demo(
 def run(
     context: typer.Context,
     input: o.Input = None, output: o.Output = None, state: o.State = None, backfill: o.Backfill = None,
-    columns: o.Columns = None, header: o.Header = None,
+    schema_registry: o.SchemaRegistry = None,
+    columns: o.Columns = None, header: o.Header = None, types: o.Types = None,
     undirected: o.Undirected = None, repeats: o.Repeats = None, window: o.Window = None, half_life: o.HalfLife = None,
     dim: o.Dim = None, proximity: o.Proximity = None, beta: o.Beta = None, alpha: o.Alpha = None, tol: o.Tol = None,
     trend: o.Trend = None, rade: o.Rade = None, ambiguity: o.Ambiguity = None, cluster: o.Cluster = None,
@@ -89,7 +91,7 @@ def run(
 @app.command()
 def embed(
     context: typer.Context, edges: o.Edges, out: o.Out,
-    columns: o.Columns = None, header: o.Header = None,
+    columns: o.Columns = None, header: o.Header = None, types: o.Types = None,
     undirected: o.Undirected = None, repeats: o.Repeats = None, window: o.Window = None, half_life: o.HalfLife = None,
     dim: o.Dim = None, proximity: o.Proximity = None, beta: o.Beta = None, alpha: o.Alpha = None, tol: o.Tol = None,
     rade: o.Rade = None, ambiguity: o.Ambiguity = None, cluster: o.Cluster = None, config: o.Config = None,
@@ -118,7 +120,8 @@ def send(
     context: typer.Context, edges: o.Edges,
     topic: Annotated[str, typer.Argument(metavar="kafka://HOST:PORT/TOPIC", help="Created if it is missing.")],
     rate: Annotated[float | None, typer.Option(min=0.001, help="Edges a second; by default no limit.")] = None,
-    columns: o.Columns = None, header: o.Header = None, undirected: o.Undirected = None, config: o.Config = None,
+    columns: o.Columns = None, header: o.Header = None, types: o.Types = None,
+    undirected: o.Undirected = None, config: o.Config = None,
 ) -> None:
     """Produce a file's edges to a topic."""
     from hoped.commands.send import send
@@ -156,7 +159,7 @@ def serve(
 @app.command()
 def evaluate(
     context: typer.Context, edges: o.Edges,
-    columns: o.Columns = None, header: o.Header = None,
+    columns: o.Columns = None, header: o.Header = None, types: o.Types = None,
     undirected: o.Undirected = None, repeats: o.Repeats = None, window: o.Window = None, half_life: o.HalfLife = None,
     dim: o.Dim = None, proximity: o.Proximity = None, beta: o.Beta = None, alpha: o.Alpha = None, tol: o.Tol = None,
     seed: Annotated[int, typer.Option(min=0, help="Chooses the hidden edges and the sampled nodes.")] = 0,

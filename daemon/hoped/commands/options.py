@@ -22,7 +22,11 @@ Out = Annotated[Path, _value("DIR", "The folder for nodes.parquet and summary.js
 Json = Annotated[bool, _flag("--json", "Print JSON.")]
 Config = Annotated[Path | None, _value("FILE", "A TOML file of settings.")]
 
-Input = Annotated[str | None, _value("SOURCE", "kafka://HOST:PORT/TOPIC, or a file; a .jsonl file is followed.")]
+Input = Annotated[
+    list[str] | None,
+    _value("SOURCE", "kafka://HOST:PORT/TOPIC, or a file; a .jsonl file is followed. Give it once for each input."),
+]
+SchemaRegistry = Annotated[str | None, _value("URL", "Read Avro records, with the schemas of this registry.")]
 Output = Annotated[str | None, _value("SINK", "kafka://HOST:PORT/PREFIX, or a .jsonl file.")]
 State = Annotated[Path | None, _value("DIR", "The folder for checkpoints.")]
 Backfill = Annotated[Path | None, _value("EDGES", "A file to load once, before the input.")]
@@ -33,6 +37,9 @@ Columns = Annotated[
 ]
 Header = Annotated[bool | None, _flag("--header", "A file's first row is no edge.")]
 
+Types = Annotated[
+    str | None, _value("KINDS", "The kinds of source and target, such as user,item. Ids become user:7 and item:7.")
+]
 Undirected = Annotated[bool | None, _flag("--undirected", "Each edge goes both ways.")]
 Repeats = Annotated[str | None, _value("set|sum", "What a repeated edge does to its weight. Default: set.")]
 Window = Annotated[str | None, _value("DURATION", "Keep only edges this recent by event time, such as 30d.")]

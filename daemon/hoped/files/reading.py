@@ -121,7 +121,10 @@ class _Reader:
     def _json(self, text: Iterator[TextBlock]) -> Iterator[EventBatch]:
         path, fields = self._path, self._settings.fields
         check_columns_are_for_another(path, self._settings)
-        decoder, keys = Decoder(fields, self._settings.needs_time, self._passes_time_on), JsonKeys(path, fields)
+        decoder, keys = (
+            Decoder(fields, self._settings.needs_time, self._passes_time_on, self._settings.kinds),
+            JsonKeys(path, fields),
+        )
         held: list[EventBatch] = []  # while a key is missing, so that a small file fails before any of it is used
         for block in text:
             lines = block.data.split(b"\n")[:-1]
@@ -183,6 +186,7 @@ class _Reader:
                 time_unit=settings.fields.time_unit,
                 needs_time=settings.needs_time,
                 doubts_dates=self.doubts_dates,
+                kinds=settings.kinds,
             )
             if problems:
                 reason = problems[first := min(problems)]

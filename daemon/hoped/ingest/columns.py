@@ -10,11 +10,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hoped.ingest import dates, limits
+from hoped.ingest.kinds import prefixed
 from hoped.ingest.values import id_of, op_of, seconds_of, weight_of
 from hoped.model.events import ADD, ERASE, NO_ID, EventBatch
+from hoped.settings import Kinds
 
 type Column = list[Any] | pa.Array
 Floats = NDArray[np.float64]
@@ -32,6 +35,7 @@ def checked(
     time_unit: str,
     needs_time: bool,
     doubts_dates: bool,
+    kinds: Kinds | None = None,
     record_time: Any = np.nan,
     partition: Any = 0,
 ) -> tuple[EventBatch, Problems]:
@@ -55,6 +59,8 @@ def checked(
             ends = [[n if e else v for e, n, v in zip(rows, nodes, _listed(end), strict=True)] for end in ends]
     for side, part in enumerate(("source", "target")):
         ends[side], found = _ids(ends[side])
+        if kinds:
+            ends[side], found = _of_kind(ends[side], (kinds.source, kinds.target)[side], kinds.known, erased, found)
         if erased is not None:
             note("node", found, erased)
         note(part, found)
@@ -104,6 +110,21 @@ def _ids(column: Column) -> tuple[pa.LargeStringArray, Problems]:
     for row in ((sizes == 0) | (sizes > limits.ID_BYTES)).nonzero()[0].tolist():
         problems[row] = f"has {sizes[row]} bytes, over the limit of {limits.ID_BYTES}" if sizes[row] else "is empty"
     return ids, problems
+
+
+def _of_kind(
+    ids: pa.LargeStringArray, kind: str, known: tuple[str, ...], erased: NDArray[np.bool_] | None, found: Problems
+) -> tuple[pa.LargeStringArray, Problems]:
+    """An erase names its node in full, since the id alone could be of either kind."""
+    full, problems = prefixed(kind, ids), Problems()
+    if erased is not None:
+        full = pc.if_else(erased, ids, full)
+        for row, node in zip(np.flatnonzero(erased).tolist(), ids.filter(erased).to_pylist(), strict=True):
+            own_kind, _, rest = node.partition(":")
+            if not (own_kind in known and rest):
+                forms = " or ".join(f"{one}:ID" for one in known)
+                problems[row] = f"has no kind; under --types an erase names its node in full, as {forms}"
+    return full, _ids(full)[1] | problems | found
 
 
 def _plain_ids(column: Column) -> pa.LargeStringArray | None:

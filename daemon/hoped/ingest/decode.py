@@ -21,7 +21,7 @@ from hoped.ingest.mapping import RawEvent, find, raw_event, unread_keys
 from hoped.ingest.values import listed
 from hoped.model.events import ADD, DELETE, NO_ID, TABLE_ROW, EventBatch, RowFlag
 from hoped.model.records import RejectedRecord
-from hoped.settings import Fields
+from hoped.settings import Fields, Kinds
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +35,10 @@ _NO_ROW = b"", 0, 0, 0, 0
 class Decoder:
     """Decodes each record by itself, so that no fault reaches beyond its own event."""
 
-    def __init__(self, fields: Fields, needs_time: bool = False, passes_time_on: bool = False) -> None:
-        self._fields, self._needs_time = fields, needs_time
+    def __init__(
+        self, fields: Fields, needs_time: bool = False, passes_time_on: bool = False, kinds: Kinds | None = None
+    ) -> None:
+        self._fields, self._needs_time, self._kinds = fields, needs_time, kinds
         self._doubts_dates = dates.are_doubted(fields, needs_time or passes_time_on)
         self._names = {part: getattr(fields, part) for part in PARTS}
         self._direct = _direct_decoder(self._names) if fields.envelope == "none" else None
@@ -67,6 +69,7 @@ class Decoder:
             time_unit=self._fields.time_unit,
             needs_time=self._needs_time,
             doubts_dates=self._doubts_dates,
+            kinds=self._kinds,
             record_time=np.asarray(record_time)[owner] if np.ndim(record_time) else record_time,
             partition=np.asarray(partition)[owner] if np.ndim(partition) else partition,
         )

@@ -28,7 +28,7 @@ class KafkaSource:
     def __init__(self, address: KafkaAddress, settings: Settings) -> None:
         self._topic = address.name
         self._accept_gap = settings.accept_gap
-        self._decoder = Decoder(settings.fields, settings.needs_time)
+        self._decoder = Decoder(settings.fields, settings.needs_time, kinds=settings.kinds)
         self._cluster = Cluster(address, settings.kafka)
         self._follower = self._follow(None)
         # A sum cannot be split when its erase comes late. Under `set`, the partitions' order makes no difference.

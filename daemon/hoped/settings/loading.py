@@ -5,18 +5,22 @@ import logging
 import os
 import re
 import tomllib
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import (
     BaseModel,
+    SecretStr,
     TypeAdapter,
     ValidationError,
 )
 from pydantic_settings import EnvSettingsSource, SettingsError
 
 from hoped.errors import HopedError
-from hoped.settings.schema import Duration, Settings
+from hoped.settings.inputs import InputSettings
+from hoped.settings.kafka import KafkaSettings
+from hoped.settings.schema import Duration, Settings, merged
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +40,8 @@ def load_settings(config: Path | None = None, **options: Any) -> Settings:
         ]
     except SettingsError as error:
         raise HopedError(f"a HOPED_* variable that holds a table must be JSON: {error}") from None
-    merged: dict[str, Any] = {}
-    for _, layer in layers:
-        for key, value in layer.items():
-            both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-            merged[key] = merged[key] | value if both_tables else value
     try:
-        return Settings(**merged)
+        return Settings(**reduce(merged, (layer for _, layer in layers)))
     except ValidationError as error:
         raise HopedError("\n".join(_describe(problem, layers) for problem in error.errors())) from None
 
@@ -55,10 +54,10 @@ def parse_duration(name: str, text: str | float, kind: Any = Duration) -> float:
     return seconds
 
 
-def setting_names() -> list[str]:
+def setting_names(model: type[BaseModel] = Settings) -> list[str]:
     """Every key, with a dot inside a table."""
     names = []
-    for name, info in Settings.model_fields.items():
+    for name, info in model.model_fields.items():
         table = type(info.default).model_fields if isinstance(info.default, BaseModel) else None
         names += [f"{name}.{inner}" for inner in table] if table else [name]
     return names
@@ -73,11 +72,13 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise HopedError(f"cannot read the settings in {path}: {error}") from None
     if hidden := [key for key in table if key.startswith(("_", "-"))]:
         raise HopedError(f"{hidden[0]} in {path}: no such setting")
-    secrets = {"token": table, "password": _inner(table, "kafka")}
-    for key, holder in secrets.items():
-        if key in holder:
-            raise HopedError(f"{key} in {path}: keep secrets out of this file; use {key}_file or a HOPED_* variable")
     table = _underscored(table, path)
+    for model, holder in ((Settings, table), (KafkaSettings, _inner(table, "kafka"))):
+        for key, info in model.model_fields.items():
+            if key in holder and SecretStr in get_args(info.annotation):
+                raise HopedError(
+                    f"{key} in {path}: keep secrets out of this file; use {key}_file or a HOPED_* variable"
+                )
     if "ssl_password" in _inner(_inner(table, "kafka"), "options"):
         raise HopedError(f"ssl_password in {path}: keep secrets out of this file; use HOPED_KAFKA_OPTIONS")
     return table
@@ -93,6 +94,8 @@ def _underscored(table: dict[str, Any], path: Path) -> dict[str, Any]:
     for key, value in table.items():
         if (name := key.replace("-", "_")) in result:
             raise HopedError(f"{path} sets {name} twice")
+        if isinstance(value, list):
+            value = [_underscored(item, path) if isinstance(item, dict) else item for item in value]
         result[name] = _underscored(value, path) if isinstance(value, dict) else value
     return result
 
@@ -119,11 +122,14 @@ def _describe(problem: Any, layers: list[tuple[str, dict[str, Any]]]) -> str:
     reason = str(problem["msg"]).removeprefix("Value error, ")
     if not problem["loc"]:
         return reason
-    name = ".".join(map(str, problem["loc"][:2]))
+    path, table = problem["loc"], ""
+    if path[0] == "inputs" and len(path) > 2:
+        path, table = path[2:], f" of input {path[1] + 1}"
+    name = ".".join(map(str, path[:2]))
     if problem["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(name, setting_names(), n=1)
+        close = difflib.get_close_matches(name, setting_names(InputSettings if table else Settings), n=1)
         reason = "no such setting" + (f"; did you mean {close[0]}?" if close else "")
     elif problem["type"] == "literal_error":
         reason += f", not {problem['input']!a}"
     place = next((place for place, layer in reversed(layers) if problem["loc"][0] in layer), "")
-    return f"{name} {place}: {reason}"
+    return f"{name}{table} {place}: {reason}"

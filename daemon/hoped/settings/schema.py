@@ -15,7 +15,10 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from hoped.settings.fields import Fields
+from hoped.settings.files import FileSettings
+from hoped.settings.inputs import MOST_INPUTS, InputSettings, Kinds, Types, kinds_in
 from hoped.settings.kafka import KafkaSettings
+from hoped.settings.registry import RegistrySettings
 from hoped_solver.proximity import CATALOG, proximity_named
 
 if TYPE_CHECKING:
@@ -42,8 +45,10 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _joined(value: object) -> object:
-    return ",".join(map(str, value)) if isinstance(value, list) else value
+def merged(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
+    """A table that both have is merged key by key."""
+    tables = [key for key in above if isinstance(above[key], dict) and isinstance(below.get(key), dict)]
+    return below | above | {key: below[key] | above[key] for key in tables}
 
 
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=1e10)]
@@ -54,10 +59,11 @@ if TYPE_CHECKING:
     ProximityName = str
 else:
     ProximityName = Literal[*CATALOG]
+_INHERITED = ("fields", "types", *FileSettings.model_fields)  # by each of `inputs`
 _PARAMETERS = {entry.parameter: name for name, entry in CATALOG.items() if entry.parameter}
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, FileSettings, RegistrySettings):
     """Every setting of every command. docs/settings.md describes them."""
 
     model_config = SettingsConfigDict(
@@ -71,14 +77,14 @@ class Settings(BaseSettings):
     )
 
     input: str | None = None
+    inputs: tuple[InputSettings, ...] = Field((), max_length=MOST_INPUTS)
     output: str | None = None
     state: Path | None = None
     backfill: Path | None = None
     accept_gap: bool = False
 
-    columns: Annotated[str | None, BeforeValidator(_joined)] = None
-    header: bool = False
     fields: Fields = Fields()
+    types: Types = None
 
     undirected: bool = False
     repeats: Annotated[Literal["set", "sum"], BeforeValidator(_lower)] = "set"
@@ -121,6 +127,26 @@ class Settings(BaseSettings):
         return self.window is not None or self.half_life is not None
 
     @property
+    def kinds(self) -> Kinds | None:
+        """Of the input that these settings read, if it has types."""
+        if not (own := kinds_in(self.types)):
+            return None
+        others = [kind for entry in self.inputs for kind in kinds_in(entry.types)]
+        return Kinds(own[0], own[1], tuple(dict.fromkeys(own + others)))
+
+    @property
+    def all_inputs(self) -> tuple[InputSettings, ...]:
+        """`inputs`, or the one that the top of the settings describes. Each has all of its values."""
+        if self.inputs:
+            return self.inputs
+        top = {name: getattr(self, name) for name in _INHERITED}
+        return (InputSettings.model_construct(input=self.input or "", backfill=self.backfill, **top),)
+
+    def for_input(self, entry: InputSettings) -> Settings:
+        """A copy that has this input's values at its top, for reading it."""
+        return self.model_copy(update={name: getattr(entry, name) for name in ("input", "backfill", *_INHERITED)})
+
+    @property
     def names_proximity(self) -> bool:
         return "proximity" in self.model_fields_set
 
@@ -136,6 +162,30 @@ class Settings(BaseSettings):
     @classmethod
     def _beta_alone_means_katz(cls, given: dict[str, Any]) -> dict[str, Any]:
         return {"proximity": "katz"} | given if given.get("beta") is not None else given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inputs_inherit(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if given.get("input") and given.get("inputs"):
+            raise ValueError("give either input or [[inputs]], not both; add a table to [[inputs]] for each input")
+        if isinstance(addresses := given.get("input"), list | tuple):
+            several = {"input": None, "inputs": [{"input": address} for address in addresses]}
+            given = given | ({"input": addresses[0]} if len(addresses) == 1 else several)
+        if not isinstance(entries := given.get("inputs"), list | tuple):
+            return given
+        top = {name: given[name] for name in _INHERITED if name in given}
+        if len(entries) == 1 and "backfill" in given:
+            top["backfill"] = given["backfill"]
+        return given | {"inputs": [merged(top, entry) if isinstance(entry, dict) else entry for entry in entries]}
+
+    @model_validator(mode="after")
+    def _inputs_can_be_told_apart(self) -> Self:
+        labels = [entry.label for entry in self.inputs]
+        if twice := [label for label in labels if labels.count(label) > 1]:
+            raise ValueError(f"two inputs are called {twice[0]!r}; list them as [[inputs]], each with its own name")
+        if self.backfill and len(labels) > 1:
+            raise ValueError("a backfill belongs to one input; put it in that input's [[inputs]] table")
+        return self
 
     @model_validator(mode="after")
     def _parameters_fit_the_proximity(self) -> Self:
