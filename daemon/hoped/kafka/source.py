@@ -5,20 +5,17 @@ import logging
 from kafka import TopicPartition
 
 from hoped.errors import HopedError
-from hoped.ingest.decode import Decoder
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.cluster import Cluster
+from hoped.kafka.decoding import TopicDecoder
 from hoped.kafka.follower import Follower
 from hoped.kafka.held import HeldRecords
-from hoped.kafka.positions import Gap
-from hoped.model.events import EventBatch
-from hoped.model.records import RejectedRecord
+from hoped.kafka.positions import NO_EPOCH, Gap
 from hoped.model.source import Delivery, Position
 from hoped.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_NO_EVENTS = EventBatch.of([], [])
 _CAPTURED_LEAD = 600.0  # well within the time for which the graph remembers a deleted row
 
 
@@ -28,7 +25,7 @@ class KafkaSource:
     def __init__(self, address: KafkaAddress, settings: Settings) -> None:
         self._topic = address.name
         self._accept_gap = settings.accept_gap
-        self._decoder = Decoder(settings.fields, settings.needs_time, kinds=settings.kinds)
+        self._decoder = TopicDecoder(address.name, settings)
         self._cluster = Cluster(address, settings.kafka)
         self._follower = self._follow(None)
         # A sum cannot be split when its erase comes late. Under `set`, the partitions' order makes no difference.
@@ -41,6 +38,7 @@ class KafkaSource:
         self._follower.close()
         self._follower = self._follow(position)
         self._held, self._owed = HeldRecords(self._lead), None
+        self._decoder.clear()
         self._follower.connect()
         topic_id: str | None = self._follower.positions[self._topic]["topic_id"]
         return topic_id
@@ -54,20 +52,11 @@ class KafkaSource:
 
     def poll(self, timeout: float) -> Delivery:
         follower, held = self._follower, self._held
-        if (records := held.take(follower.waiting)) is None:
+        records = None
+        if not self._decoder.is_stuck and (records := held.take(follower.waiting)) is None:
             held.add(follower.poll(timeout, paused=held.cursors))
             records = held.take(follower.waiting)
-
-        events = _NO_EVENTS
-        rejections: list[RejectedRecord] = []
-        if records:
-            events, rejections = self._decoder.decode(
-                records.values,
-                lambda index: {"topic": self._topic, **records.place_of(index)},
-                records.times,
-                records.partitions,
-                records.keys,
-            )
+        events, rejections = self._decoder.decode(records)
         if follower.caught_up:
             self._owed = set(held.cursors) if self._owed is None else self._owed & held.cursors.keys()
         return Delivery(
@@ -87,7 +76,8 @@ class KafkaSource:
         position, cursors = self._follower.positions[self._topic], self._held.cursors.items()
         offsets = position["offsets"] | {str(part.partition): cursor.offset for part, cursor in cursors}
         epochs = position["epochs"] | {str(part.partition): cursor.epoch for part, cursor in cursors}
-        return {**position, "offsets": offsets, "epochs": epochs}
+        kept = self._decoder.offsets
+        return {**position, "offsets": offsets | kept, "epochs": epochs | dict.fromkeys(kept, NO_EPOCH)}
 
     def _follow(self, position: Position | None) -> Follower:
         return Follower(self._cluster, [self._topic], {self._topic: position} if position else {}, self._on_gap)
@@ -101,3 +91,4 @@ class KafkaSource:
         log.warning("going on past a gap in the input, as --accept-gap allows: %s", gap.description)
         if gap.replaced:  # the held records' offsets mean nothing in the new topic
             self._held.clear()
+            self._decoder.clear()
