@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from hoped.http.server import HttpServer
+from hoped.model.node_kinds import NodeKinds, kind_of
 from hoped.model.status import Status
 from hoped.settings import Settings
 from hoped.vectors.table import VectorTable
@@ -16,6 +17,9 @@ class ArrayView:
     def __init__(self, ids, source, target, edges=None):
         self.names = ids
         self.row_of = {name: row for row, name in enumerate(ids) if name is not None}
+        self._kinds, self.whole = NodeKinds(), True
+        for row, name in enumerate(ids):
+            self._kinds.assign(row, kind_of(name or ""))
         self.table = VectorTable(source, target)
         self.edges = edges
         self.held = np.array([name is not None for name in ids], bool)
@@ -61,8 +65,11 @@ class ArrayView:
     def ids(self, rows):
         return [self.names[row] for row in rows]
 
-    def occupied(self):
-        return self.held
+    def occupied(self, rows=None):
+        return self.held if rows is None else self.held[rows]
+
+    def kinds(self):
+        return self._kinds
 
     def out_neighbours(self, row):
         return None if self.edges is None else self.edges.indices[self.edges.indptr[row] : self.edges.indptr[row + 1]]

@@ -13,6 +13,7 @@ from hoped.engine.results import Split
 from hoped.engine.state import EngineState
 from hoped.graph import Graph
 from hoped.graph.kernels import OUT
+from hoped.model.node_kinds import NodeKinds
 from hoped.vectors.table import VectorTable
 from hoped_solver.arrays import Flags, Rows, Vectors
 
@@ -38,6 +39,10 @@ class Reader:
     def epoch(self) -> int:
         return self._state.epoch
 
+    @property
+    def whole(self) -> bool:
+        return True
+
     def vectors(self) -> VectorTable:
         return self._table
 
@@ -58,9 +63,13 @@ class Reader:
         with self._lock:
             return self._graph.ids.texts(rows)
 
-    def occupied(self) -> Flags:
+    def occupied(self, rows: Rows | None = None) -> Flags:
         with self._lock:
-            return self._graph.occupied()
+            return self._graph.occupied(rows)
+
+    def kinds(self) -> NodeKinds:
+        with self._lock:
+            return self._graph.ids.kinds
 
     def out_neighbours(self, row: int) -> Rows:
         with self._lock:

@@ -2,14 +2,17 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hoped.graph import kernels
 from hoped.graph.buckets import random_seed, with_room
 from hoped.graph.kernels import HEAP, ROWS, SPARE, Bytes, Int32, Int64, Words
+from hoped.model.node_kinds import NodeKinds
 from hoped_solver.arrays import Flags, Rows, grown
 
 # Checkpoints hold keys made with this seed, so neither it nor the hash may change.
 _KEY_SEED = np.uint64(0x686F706564)
+_KINDS_AT_ONCE = 1 << 16
 
 
 def too_many_spare(rows: int, used: int) -> bool:
@@ -28,6 +31,7 @@ class IdTable:
         self._spare: Int32 = np.zeros(0, np.int32)
         self._counters: Int64 = np.zeros(3, np.int64)
         self._keys: Words = np.zeros(0, np.uint64)
+        self._kinds: NodeKinds | None = None
 
     @classmethod
     def of(cls, offsets: Int64, text: Bytes) -> IdTable:
@@ -52,6 +56,14 @@ class IdTable:
         """A hash of each row's id that is the same in every run; 0 without an id."""
         return self._keys[: len(self)]
 
+    @property
+    def kinds(self) -> NodeKinds:
+        """Kept current from the first use on, so that a table which is never asked pays nothing."""
+        if self._kinds is None:
+            self._kinds = NodeKinds()
+            self._note_kinds(np.arange(len(self)))
+        return self._kinds
+
     def add(self, ids: pa.LargeStringArray) -> tuple[Int32, Int32]:
         """The row of each id, and the rows that were given out for new ones."""
         offsets, text = _buffers(ids)
@@ -63,6 +75,8 @@ class IdTable:
         new = rows[added]
         if len(new):
             self._keys[new] = _hashes(*self.packed(new), _KEY_SEED)
+            if self._kinds is not None:
+                self._note_kinds(new)
         return rows, new
 
     def find(self, ids: pa.LargeStringArray) -> Int32:
@@ -70,16 +84,11 @@ class IdTable:
         return self._find(*_buffers(ids), add=False)[0]
 
     def texts(self, rows: Rows) -> pa.LargeStringArray:
-        offsets, text = self.packed(rows)
-        return pa.LargeStringArray.from_buffers(len(rows), pa.py_buffer(offsets), pa.py_buffer(text))
+        return _as_texts(*self.packed(rows))
 
     def packed(self, rows: Rows, only: Flags | bool = True) -> tuple[Int64, Bytes]:
         """The ids of `rows` as UTF-8 laid end to end, after their offsets. Where `only` is false, one is left empty."""
-        offsets = np.zeros(len(rows) + 1, np.int64)
-        np.cumsum(self._spans[rows, 1] * only, out=offsets[1:])
-        text = np.empty(offsets[-1], np.uint8)
-        kernels.gather_texts(self._spans[rows, 0], offsets, self._heap, text)
-        return offsets, text
+        return self._starts(rows, self._spans[rows, 1] * only)
 
     def forget(self, rows: Rows) -> None:
         """Drop the ids of these named rows."""
@@ -93,6 +102,21 @@ class IdTable:
         """Make these rows, which have no id, the ones that new ids get first."""
         self._spare = rows[::-1].astype(np.int32)
         self._counters[SPARE] = len(rows)
+
+    def _note_kinds(self, rows: Rows) -> None:
+        for start in range(0, len(rows), _KINDS_AT_ONCE):
+            part = rows[start : start + _KINDS_AT_ONCE]
+            colons = pc.find_substring(self.texts(part), ":").to_numpy()  # in bytes; -1 without one
+            kinds = _as_texts(*self._starts(part, np.maximum(colons, 0))).dictionary_encode()
+            self.kinds.assign_many(part, kinds.dictionary.to_pylist(), kinds.indices.to_numpy())
+
+    def _starts(self, rows: Rows, lengths: Int64) -> tuple[Int64, Bytes]:
+        """So many bytes of each id, laid end to end, after their offsets."""
+        offsets = np.zeros(len(rows) + 1, np.int64)
+        np.cumsum(lengths, out=offsets[1:])
+        text = np.empty(offsets[-1], np.uint8)
+        kernels.gather_texts(self._spans[rows, 0], offsets, self._heap, text)
+        return offsets, text
 
     def _set_heap(self, offsets: Int64, text: Bytes) -> None:
         self._spans = np.column_stack((offsets, np.diff(offsets, append=offsets[-1])))  # never empty, for `find_ids`
@@ -111,6 +135,10 @@ class IdTable:
     def _entries(self, rows: Rows) -> Int64:
         entries: Int64 = (self._tags(*self.packed(rows)) << 32) | (rows + 1)
         return entries
+
+
+def _as_texts(offsets: Int64, text: Bytes) -> pa.LargeStringArray:
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(text))
 
 
 def _buffers(ids: pa.LargeStringArray) -> tuple[Int64, Bytes]:

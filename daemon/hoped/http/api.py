@@ -18,6 +18,7 @@ from hoped.vectors.table import Side
 MAX_AMBIGUOUS = 1000
 
 K = Annotated[int, Query(ge=1, le=answers.MAX_K, description="How many nodes to return")]
+Type = Annotated[str | None, Query(description="Only nodes of this kind, such as `item` for the ids `item:…`")]
 
 
 class Schemas:
@@ -100,22 +101,24 @@ def _add_node_routes(router: APIRouter, path: str, read_id: Callable[..., Any], 
     node_id = Depends(read_id)
 
     @router.get(f"{path}/recommend", **schemas.route(answers.Recommendations))
-    def recommend(node: str = node_id, k: K = 10, exclude: Annotated[tuple[str, ...], Query()] = ()) -> Response:
+    def recommend(
+        node: str = node_id, k: K = 10, exclude: Annotated[tuple[str, ...], Query()] = (), type: Type = None
+    ) -> Response:
         """The exact top k targets, without the node itself, the targets that it has, and those in `exclude`."""
-        return json_response(queries.recommend(view.current(), node, k, exclude))
+        return json_response(queries.recommend(view.current(), node, k, exclude, type))
 
     @router.post(f"{path}/recommend", **schemas.route(answers.Recommendations, answers.RecommendRequest))
     def recommend_excluding(sent: Request, body: Body, node: str = node_id) -> Response:
         """The same, for a list to exclude that is too long for a URL."""
-        if misplaced := sorted({"k", "exclude"} & sent.query_params.keys()):
+        if misplaced := sorted({"k", "exclude", "type"} & sent.query_params.keys()):
             raise HTTPException(422, f"with POST, give {' and '.join(misplaced)} in the body")
         request = decode(body, answers.RecommendRequest)
-        return json_response(queries.recommend(view.current(), node, request.k, request.exclude))
+        return json_response(queries.recommend(view.current(), node, request.k, request.exclude, request.type))
 
     @router.get(f"{path}/similar", **schemas.route(answers.Matches))
-    def similar(node: str = node_id, k: K = 10, side: Side = "both") -> Response:
+    def similar(node: str = node_id, k: K = 10, side: Side = "both", type: Type = None) -> Response:
         """The exact top k nodes by cosine: of source vectors, of target vectors, or of the two joined."""
-        return json_response(queries.similar(view.current(), node, k, side))
+        return json_response(queries.similar(view.current(), node, k, side, type))
 
     @router.get(path, **schemas.route(answers.Node))
     def node(node: str = node_id) -> Response:

@@ -23,7 +23,7 @@ from hoped.http.api import Schemas, data_routes, page_routes
 from hoped.http.bodies import BodyReader
 from hoped.http.history import SAMPLE_SECONDS, History
 from hoped.http.lingering import with_lingering
-from hoped.query.queries import UnknownNodeError
+from hoped.query.unknown import UnknownNodeError, UnknownTypeError
 from hoped.query.view import View
 
 log = logging.getLogger(__name__)
@@ -121,6 +121,11 @@ def _add_error_answers(app: FastAPI) -> None:
     @app.exception_handler(UnknownNodeError)
     async def unknown_node(_: Request, error: UnknownNodeError) -> Response:
         return JSONResponse({"detail": str(error)}, 404)
+
+    # Not 404, which a client takes for a new node.
+    @app.exception_handler(UnknownTypeError)
+    async def unknown_type(_: Request, error: UnknownTypeError) -> Response:
+        return JSONResponse({"detail": str(error)}, 422)
 
     @app.exception_handler(UnavailableError)
     async def not_loaded(_: Request, error: UnavailableError) -> Response:

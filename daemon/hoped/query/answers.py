@@ -68,6 +68,7 @@ class Recommendations(Matches, kw_only=True):
 class RecommendRequest(Struct, forbid_unknown_fields=True):
     k: Annotated[int, Meta(ge=1, le=MAX_K)] = 10
     exclude: Annotated[list[NodeId], Meta(max_length=MAX_EXCLUDED)] = field(default_factory=list)
+    type: str | None = None
 
 
 class ScoreRequest(Struct, forbid_unknown_fields=True):

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from hoped.model.node_kinds import NodeKinds
 from hoped.model.status import Status
 from hoped.vectors.table import VectorTable
 from hoped_solver.arrays import Rows
@@ -22,6 +23,10 @@ class Nodes(Protocol):
     @property
     def epoch(self) -> int: ...
 
+    @property
+    def whole(self) -> bool:
+        """False while a copy of the output is loading."""
+
     def vectors(self) -> VectorTable:
         """The current vectors, all of one epoch. A row that holds no node is zero."""
 
@@ -33,8 +38,10 @@ class Nodes(Protocol):
     def ids(self, rows: Rows) -> list[str | None]:
         """The node in each row, or None where the row holds none."""
 
-    def occupied(self) -> NDArray[np.bool_]:
-        """For each row, whether it holds a node."""
+    def occupied(self, rows: Rows | None = None) -> NDArray[np.bool_]:
+        """Whether each row, or each of `rows`, holds a node."""
+
+    def kinds(self) -> NodeKinds: ...
 
     def out_neighbours(self, row: int) -> Rows | None:
         """None where edges are unknown."""

@@ -8,8 +8,10 @@ import numpy as np
 from hoped.engine import Engine
 from hoped.metrics import Metrics
 from hoped.model.events import ADD, EventBatch
+from hoped.model.node_kinds import kind_of
 from hoped.model.status import NextEdges
-from hoped.query.queries import best_targets, popular_targets
+from hoped.query.queries import best_targets, kind_named, popular_targets
+from hoped.settings.inputs import kinds_in
 
 TOP = 100
 KEPT_SAMPLES = 1000
@@ -19,10 +21,14 @@ _TRIED_IN_A_BATCH = 64
 
 
 class QualityMeter:
-    """It ranks a new edge's target as `recommend` would have, just before the edge is applied."""
+    """It ranks a new edge's target as `recommend` would have, just before the edge is applied.
+
+    If an input has types, that is among the nodes of the target's kind, as with `type=`.
+    """
 
     def __init__(self, engine: Engine, metrics: Metrics) -> None:
         self._engine, self._metrics = engine, metrics
+        self._kinds = {kind for entry in engine.settings.all_inputs for kind in kinds_in(entry.types)}
         self._rng = np.random.default_rng()
         self._hits: deque[tuple[bool, bool]] = deque(maxlen=KEPT_SAMPLES)
         self._allowance, self._paid_at = _LONGEST_SPELL, time.monotonic()
@@ -51,8 +57,9 @@ class QualityMeter:
         row, wanted = nodes.rows([source, target]).tolist()
         if row < 0 or wanted in (left_out := np.append(nodes.out_neighbours(row), row)):
             return False
-        by_vectors = wanted >= 0 and wanted in best_targets(nodes, row, TOP, left_out)[0].rows
-        self._hits.append((by_vectors, wanted >= 0 and wanted in popular_targets(nodes, TOP, left_out).rows))
+        kind = kind_named(nodes, name if (name := kind_of(target)) in self._kinds else None)
+        by_vectors = wanted >= 0 and wanted in best_targets(nodes, row, TOP, left_out, kind)[0].rows
+        self._hits.append((by_vectors, wanted >= 0 and wanted in popular_targets(nodes, TOP, left_out, kind).rows))
         return True
 
     def _report(self, ranked: int) -> None:

@@ -35,6 +35,7 @@ class Subscriber:
     `kafka` defaults to the HOPED_KAFKA_* variables. `rade=False` and `ambiguity=False` leave those topics unread.
     `recommend` follows the daemon's trend. `trend="7d"` insists on that one, and `trend="off"` ranks without any.
     An id may be an integer. A query about a node that is not held raises `UnknownNodeError`.
+    `type="item"` keeps a ranking to the ids `item:…`, and raises `UnknownTypeError` if there are none.
     """
 
     def __init__(
@@ -103,7 +104,7 @@ class Subscriber:
 
     def __getitem__(self, node: NodeId) -> Update:
         if (vectors := self.get(node)) is None:
-            raise queries.UnknownNodeError(str(node))
+            raise queries.unknown_node(self._mirror, str(node))
         return vectors
 
     def get(self, node: NodeId) -> Update | None:
@@ -115,16 +116,21 @@ class Subscriber:
         """The predicted proximity from one node to another."""
         return queries.score(self._mirror, str(source), str(target)).score
 
-    def recommend(self, node: NodeId, k: int = 10, exclude: Iterable[NodeId] = ()) -> Recommended:
+    def recommend(
+        self, node: NodeId, k: int = 10, exclude: Iterable[NodeId] = (), type: str | None = None
+    ) -> Recommended:
         """The exact top k targets. The topics hold no edges: pass known ones in `exclude`."""
         if problem := self._mirror.trend_problem:
             raise HopedError(problem)
         exclude = [exclude] if isinstance(exclude, str | int) else exclude
-        return Recommended(queries.recommend(self._mirror, str(node), k, exclude))
+        return Recommended(queries.recommend(self._mirror, str(node), k, exclude, type))
 
-    def similar(self, node: NodeId, k: int = 10, side: Side = "both") -> list[tuple[str, float]]:
+    def similar(
+        self, node: NodeId, k: int = 10, side: Side = "both", type: str | None = None
+    ) -> list[tuple[str, float]]:
         """The exact top k nodes by cosine; none for a zero vector."""
-        return [(match.id, match.score) for match in queries.similar(self._mirror, str(node), k, side).results]
+        answer = queries.similar(self._mirror, str(node), k, side, type)
+        return [(match.id, match.score) for match in answer.results]
 
     def rade(self, node: NodeId) -> Vectors | None:
         rade = self._mirror.rade(self._row(node))

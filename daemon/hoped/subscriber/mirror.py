@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hoped.model import records
+from hoped.model.node_kinds import NodeKinds
 from hoped.model.records import (
     AmbiguityRecord,
     EmbeddingRecord,
@@ -198,8 +199,11 @@ class Mirror:
     def ids(self, rows: Rows) -> list[str | None]:
         return [self._rows.ids[row] if self._shown.held[row] else None for row in rows]
 
-    def occupied(self) -> NDArray[np.bool_]:
-        return self._shown.held[: len(self._rows.ids)].copy()
+    def occupied(self, rows: Rows | None = None) -> NDArray[np.bool_]:
+        return self._shown.held[: len(self._rows.ids)].copy() if rows is None else self._shown.held[rows]
+
+    def kinds(self) -> NodeKinds:
+        return self._rows.kinds
 
     def out_neighbours(self, row: int) -> None:
         return None

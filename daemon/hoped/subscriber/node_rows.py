@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 
+from hoped.model.node_kinds import NodeKinds, kind_of
 from hoped_solver.arrays import Rows
 
 
@@ -15,6 +16,7 @@ class NodeRows:
     def __init__(self, resting: int, in_use: Callable[[int], bool], add_row: Callable[[int], None]) -> None:
         self.row_of: dict[str, int] = {}
         self.ids: list[str | None] = []
+        self.kinds = NodeKinds()
         self._resting, self._in_use, self._add_row = resting, in_use, add_row
         self._free: deque[int] = deque()
 
@@ -26,6 +28,7 @@ class NodeRows:
         else:
             self._add_row(row := len(self.ids))
             self.ids.append(node)
+        self.kinds.assign(row, kind_of(node))
         self.row_of[node] = row
         return row
 

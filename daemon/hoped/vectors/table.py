@@ -4,43 +4,37 @@ Scans use `vecdot`, which stays on the calling thread. A matrix product would wa
 """
 
 import threading
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hoped.model.popularity import latest_time, no_popularity, recent_edges, standings, trend_factors
+from hoped.model.node_kinds import Kind
+from hoped.model.popularity import latest_time, no_popularity, standings
+from hoped.vectors.base import SOURCE, TARGET, Base, factors
 from hoped.vectors.ranking import Best, Ranking
 from hoped_solver.arrays import Flags, Floats, RowOverlay, Rows, Vectors, grown, norms
 
 Side = Literal["source", "target", "both"]
+_Halves = Sequence[Vectors] | Mapping[int, Vectors] | Vectors  # by SOURCE and TARGET
 
-_SOURCE, _TARGET = 0, 1
-_HALVES = {"source": (_SOURCE,), "target": (_TARGET,), "both": (_SOURCE, _TARGET)}
+_HALVES = {"source": (SOURCE,), "target": (TARGET,), "both": (SOURCE, TARGET)}
 _BLOCK = 4096  # rows gathered at once: they fit the cache, and hold the lock well under a millisecond
 _GATHER_COST = 4  # picking a row out of the base costs about as much as this many rows read in sequence
 _SLACK = 1 - 1e-4  # a float32 inner product can pass its bound by rounding
 
 
-class _Index(NamedTuple):
-    norms: Vectors  # source and target × rows
-    order: Rows  # the rows with a nonzero target, by the most that they can score
-    minus_bounds: Vectors  # that, negated so that it rises, as `searchsorted` needs
-    since: float  # trends only fall with time, so the bounds hold from this time on
-
-
 class VectorTable:
-    """Two base matrices, which are neither copied nor changed, under an overlay of newer rows."""
+    """Two base matrices, which are neither copied nor changed, under an overlay of newer rows.
+
+    A search that is given a `kind` ranks only the rows of that kind.
+    """
 
     def __init__(self, source: Vectors, target: Vectors, popularity: Floats | None = None) -> None:
         self.dim: int = source.shape[1]
-        self._base = (source, target)
-        self._popularity = no_popularity(len(source)) if popularity is None else popularity
-        self._now = latest_time(self._popularity)
-        self._by_standing: Rows = np.zeros(0, np.int64)  # the base's first rows
-        self._index: _Index | None = None
-        self._index_lock = threading.Lock()
+        self._base = Base(source, target, no_popularity(len(source)) if popularity is None else popularity)
+        self._now = latest_time(self._base.popularity)
         self._lock = threading.Lock()
         self._overlay = RowOverlay(2, self.dim, rows=len(source))
         self._overlay_norms = np.zeros((1, 2), np.float32)  # by slot
@@ -71,7 +65,7 @@ class VectorTable:
     def holds(self, rows: Rows) -> Flags:
         """Whether each row lies in the base or has been written."""
         with self._lock:
-            return (rows < len(self._base[_SOURCE])) | (self._overlay.slots(rows) > 0)
+            return (rows < len(self._base)) | (self._overlay.slots(rows) > 0)
 
     def write(self, rows: ArrayLike, source: Vectors, target: Vectors, popularity: Floats | None = None) -> None:
         """Lay newer vectors over distinct rows, which may lie past the end of the base."""
@@ -95,37 +89,46 @@ class VectorTable:
         """Copies of the rows' source and target vectors. A row that was never set is zero."""
         rows = np.asarray(rows, np.int64)
         source, target = np.zeros((2, len(rows), self.dim), np.float32)
-        in_base = rows < len(self._base[_SOURCE])
-        source[in_base], target[in_base] = (half[rows[in_base]] for half in self._base)
+        in_base = rows < len(self._base)
+        source[in_base], target[in_base] = (half[rows[in_base]] for half in self._base.halves)
         with self._lock:
             slots = self._overlay.slots(rows)
             overlaid = np.flatnonzero(slots)
             pairs = self._overlay.values[slots[overlaid]]
-        source[overlaid], target[overlaid] = pairs[:, _SOURCE], pairs[:, _TARGET]
+        source[overlaid], target[overlaid] = pairs[:, SOURCE], pairs[:, TARGET]
         return source, target
 
     def popularity(self, rows: Rows) -> Floats:
         with self._lock:
             slots = self._overlay.slots(rows)
             values: Floats = self._overlay_popularity[slots]
-        in_base = (slots == 0) & (rows < len(self._popularity))
-        values[in_base] = self._popularity[rows[in_base]]
+        in_base = (slots == 0) & (rows < len(self._base.popularity))
+        values[in_base] = self._base.popularity[rows[in_base]]
         return values
 
     def norms(self, length: int) -> tuple[Vectors, Vectors]:
         """The norms of the first `length` source and target vectors."""
-        base = self._prepared().norms[:, :length]
+        base = self._base.index().norms[:, :length]
         norms = np.pad(base, ((0, 0), (0, length - base.shape[1])))
         with self._lock:
             slots = np.flatnonzero(self._overlay.rows < length) + 1
             norms[:, self._overlay.row_of[slots]] = self._overlay_norms[slots].T
-        return norms[_SOURCE], norms[_TARGET]
+        return norms[SOURCE], norms[TARGET]
+
+    def has_zero_target(self, rows: Rows) -> Flags:
+        base = self._base.index().norms[TARGET]
+        with self._lock:
+            slots = self._overlay.slots(rows)
+            lengths: Vectors = self._overlay_norms[slots, TARGET]
+        in_base = (slots == 0) & (rows < len(base))
+        lengths[in_base] = base[rows[in_base]]
+        return np.equal(lengths, 0)
 
     def prepare(self) -> None:
         """Sort the base by norm now, and spare the first search that wait."""
-        self._prepared()
+        self._base.index()
 
-    def top_targets(self, query: Vectors, k: int, exclude: ArrayLike = ()) -> Ranking:
+    def top_targets(self, query: Vectors, k: int, exclude: ArrayLike = (), kind: Kind | None = None) -> Ranking:
         """The k rows whose targets have the largest inner product with `query`, times their trend if there is one.
 
         Zero targets are left out. A row's norm bounds its score, so the scan takes the longest first and stops early.
@@ -136,40 +139,36 @@ class VectorTable:
             return best.ranking()
         unit = (query.astype(np.float64) / length).astype(np.float32)
         done, now = 0, self._now
-        index, base = self._prepared(now), self._base[_TARGET]
+        index, base = self._base.index(now, kind), self._base.halves[TARGET]
         used, slot_of = self._snapshot()
         while (reach := int(np.searchsorted(index.minus_bounds, -np.float32(best.floor * _SLACK), "right"))) > done:
             if done >= 8 * _BLOCK and (reach - done) * _GATHER_COST > len(base):
-                scores = np.vecdot(base, unit) * _factors(self._popularity, slice(None), now)
+                scores = np.vecdot(base, unit) * factors(self._base.popularity, slice(None), now)
                 scores[index.order[:done]] = -np.inf
-                rest = np.flatnonzero((scores >= best.floor) & (scores > -np.inf) & (index.norms[_TARGET] > 0))
+                rest = np.flatnonzero((scores >= best.floor) & (scores > -np.inf) & (index.norms[TARGET] > 0))
+                rest = rest if kind is None else rest[kind.has(rest)]
                 best.offer(*_not_overlaid(rest, scores[rest], slot_of, used))
                 break
             rows = index.order[done : min(reach, done + _BLOCK)]
-            scores = np.vecdot(base.take(rows, axis=0), unit) * _factors(self._popularity, rows, now)
+            scores = np.vecdot(base.take(rows, axis=0), unit) * factors(self._base.popularity, rows, now)
             best.offer(*_not_overlaid(rows, scores, slot_of, used))
             done += len(rows)
-        bounds = self._overlay_norms[:used, _TARGET] * _factors(self._overlay_popularity, slice(used), now)
-        hopeful = np.flatnonzero((bounds > 0) & (bounds >= best.floor * _SLACK))
-        for start in range(0, len(hopeful), _BLOCK):
-            slots = hopeful[start : start + _BLOCK]
+        bounds = self._overlay_norms[:used, TARGET] * factors(self._overlay_popularity, slice(used), now)
+        hopeful = self._of_kind(np.flatnonzero((bounds > 0) & (bounds >= best.floor * _SLACK)), kind)
+        for slots in _blocks(hopeful):
             with self._lock:
-                rows, targets = self._overlay.row_of[slots], self._overlay.values[slots, _TARGET]
-                factors = _factors(self._overlay_popularity, slots, now)
-            best.offer(rows, np.vecdot(targets, unit) * factors)
+                rows, targets = self._overlay.row_of[slots], self._overlay.values[slots, TARGET]
+                trends = factors(self._overlay_popularity, slots, now)
+            best.offer(rows, np.vecdot(targets, unit) * trends)
         return best.ranking(length)
 
-    def most_popular(self, k: int, exclude: Rows, ties: int) -> Ranking:
+    def most_popular(self, k: int, exclude: Rows, ties: int, kind: Kind | None = None) -> Ranking:
         """The k rows of the highest standing, and up to `ties` more that equal the last. Each has an in-edge."""
-        written, now = self.written, self._now
-        wanted = min(k + ties + len(exclude) + len(written), len(self._popularity))
-        if len(leading := self._by_standing) < wanted:
-            below, spare = -standings(self._popularity, now), min(2 * wanted, len(self._popularity))
-            leading = np.argpartition(below, spare - 1)[:spare]
-            self._by_standing = leading = leading[np.argsort(below[leading])]
-        leading = leading[:wanted]
+        now = self._now
+        leading = self._base.leading(k + ties + len(exclude) + self.overlaid, now, kind)
         with self._lock:
-            rows = np.concatenate((leading[self._overlay.slots(leading) == 0], self._overlay.rows))
+            leading, written = leading[self._overlay.slots(leading) == 0], self._overlay.rows
+        rows = np.concatenate((leading, written if kind is None else written[kind.has(written)]))
         values = standings(self.popularity(rows), now)
         values[np.isin(rows, exclude)] = 0
         least = np.partition(values, -k)[-k] if len(values) > k else 0
@@ -178,7 +177,13 @@ class VectorTable:
         return Ranking(rows[kept], values[kept])
 
     def most_similar(
-        self, source: Vectors, target: Vectors, k: int, exclude: ArrayLike = (), side: Side = "both"
+        self,
+        source: Vectors,
+        target: Vectors,
+        k: int,
+        exclude: ArrayLike = (),
+        side: Side = "both",
+        kind: Kind | None = None,
     ) -> Ranking:
         """The k rows of largest cosine with one node's vectors; "both" joins the two. Zero rows are left out."""
         best = Best(k, exclude)
@@ -188,23 +193,33 @@ class VectorTable:
             return best.ranking()
         units = (query / np.linalg.norm(query)).astype(np.float32)
 
-        def cosines(vectors: Sequence[Vectors], norms: Vectors) -> tuple[NDArray[np.int64], Vectors]:
+        def cosines(vectors: _Halves, norms: Vectors) -> tuple[Rows, Vectors]:
             products: Any = sum(np.vecdot(vectors[half], unit) for half, unit in zip(halves, units, strict=True))
             lengths = np.hypot.reduce(norms[halves], axis=0)
             nonzero = np.flatnonzero(lengths)
             return nonzero, products[nonzero] / lengths[nonzero]
 
         used, slot_of = self._snapshot()
-        best.offer(*_not_overlaid(*cosines(self._base, self._prepared().norms), slot_of, used))
-        for start in range(1, used, _BLOCK):
-            block = slice(start, min(used, start + _BLOCK))
+        base, lengths, members = self._base.halves, self._base.index().norms, self._base.rows(kind)
+        if members is None or len(members) * _GATHER_COST > len(self._base):
+            rows, scores = cosines(base, lengths)
+            kept = slice(None) if kind is None else kind.has(rows)
+            best.offer(*_not_overlaid(rows[kept], scores[kept], slot_of, used))
+        else:
+            for rows in _blocks(members):
+                nonzero, scores = cosines({half: base[half].take(rows, axis=0) for half in halves}, lengths[:, rows])
+                best.offer(*_not_overlaid(rows[nonzero], scores, slot_of, used))
+        for slots in _blocks(self._of_kind(np.arange(1, used), kind)):
             with self._lock:
-                pairs = self._overlay.values[block]
-                nonzero, scores = cosines((pairs[:, _SOURCE], pairs[:, _TARGET]), self._overlay_norms[block].T)
-                rows = self._overlay.row_of[block][nonzero]
-            best.offer(rows, scores)
+                pairs, lengths = self._overlay.values.take(slots, axis=0), self._overlay_norms[slots].T
+                rows = self._overlay.row_of[slots]
+            nonzero, scores = cosines(pairs.swapaxes(0, 1), lengths)
+            best.offer(rows[nonzero], scores)
         ranking = best.ranking()
         return Ranking(ranking.rows, ranking.scores.clip(-1, 1))
+
+    def _of_kind(self, slots: Rows, kind: Kind | None) -> Rows:
+        return slots if kind is None else slots[kind.has(self._overlay.row_of[slots])]
 
     def _snapshot(self) -> tuple[int, NDArray[np.int32]]:
         """A search ignores slots taken after its start, so that it meets each row exactly once."""
@@ -213,25 +228,17 @@ class VectorTable:
 
     def _reset_clock(self) -> None:
         """The clock depends only on the rows as they are now, so that every reader of them has the same."""
-        shown = self._overlay.slots(np.arange(len(self._popularity))) == 0
-        now = max(latest_time(self._popularity, shown), latest_time(self._overlay_popularity[: self._overlay.used]))
+        shown = self._overlay.slots(np.arange(len(self._base.popularity))) == 0
+        now = max(
+            latest_time(self._base.popularity, shown), latest_time(self._overlay_popularity[: self._overlay.used])
+        )
         if now < self._now:
-            self._now, self._by_standing = now, np.zeros(0, np.int64)
-
-    def _prepared(self, now: float = np.inf) -> _Index:
-        """An index whose bounds hold at `now`."""
-        with self._index_lock:
-            if self._index is None or now < self._index.since:
-                since = min(now, latest_time(self._popularity))
-                lengths = np.stack([norms(half) for half in self._base], dtype=np.float32)
-                bounds = lengths[_TARGET] * _factors(self._popularity, slice(None), since)
-                order = np.argsort(-bounds)[: np.count_nonzero(bounds)]
-                self._index = _Index(lengths, order, -bounds[order], since)
-            return self._index
+            self._now = now
+            self._base.forget_standings()
 
 
-def _factors(popularity: Floats, rows: Rows | slice, now: float) -> Vectors | np.float32:
-    return np.float32(1) if now == -np.inf else trend_factors(recent_edges(popularity[rows], now)).astype(np.float32)
+def _blocks(rows: Rows) -> Iterator[Rows]:
+    return (rows[start : start + _BLOCK] for start in range(0, len(rows), _BLOCK))
 
 
 def _not_overlaid(rows: Rows, scores: Vectors, slot_of: NDArray[np.int32], used: int) -> tuple[Rows, Vectors]:

@@ -46,7 +46,7 @@ export async function showSelected() {
   } catch (error) {
     if (!(error instanceof Refused && error.status === 404)) throw error;
     if (id !== selected()) return;
-    update(byId("node"), [html("p", { class: "hint" }, `There is no node “${id}”. An id must match exactly.`)]);
+    update(byId("node"), [html("p", { class: "hint" }, `There is no node “${id}”. An id must match exactly, with its type if it has one, as in user:7.`)]);
     return showFocus(null);
   }
   const linked = [
