@@ -7,8 +7,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 demo: install
 	$(BIN)/hoped demo $(ARGS)
 
+# ARGS="-n 0" runs the tests in one process, as -s and --pdb need.
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@
 import argparse
 import hashlib
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -58,17 +59,24 @@ REPLICATED = {
     "broker.session.timeout.ms": 6000,  # longer than the daemon waits for an answer
 }
 
-_GIVEN_PORTS = set()
+# Below the ports that the system hands out, so that none is taken before its server starts, or while it is away.
+PORTS = range(15_000, 32_000)
+_claims = []
 
 
 def free_port(wanted=0):
-    """Any free port, or `wanted`. One that is taken raises OSError."""
-    with socket.create_server(("127.0.0.1", wanted)) as probe:
-        port = probe.getsockname()[1]
-    # The system may offer a port again before the server that it was found for has bound it.
-    if not wanted and port in _GIVEN_PORTS:
+    """A port that no other test has, in any process; or `wanted`, which raises OSError if it is taken."""
+    if wanted:
+        socket.create_server(("127.0.0.1", wanted)).close()
+        return wanted
+    # The UDP port of the same number serves as a lock that ends with this process.
+    claim = socket.socket(type=socket.SOCK_DGRAM)
+    try:
+        claim.bind(("127.0.0.1", port := free_port(secrets.choice(PORTS))))
+    except OSError:
+        claim.close()
         return free_port()
-    _GIVEN_PORTS.add(port)
+    _claims.append(claim)
     return port
 
 
