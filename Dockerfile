@@ -5,9 +5,9 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY daemon daemon
 COPY solver solver
 
-# With Dask, the same image serves as the scheduler and the workers of a cluster.
+# With Dask, the same image serves as the scheduler and the workers of a cluster. The aws extra logs in to MSK.
 RUN python -m venv /opt/hoped/venv \
-    && /opt/hoped/venv/bin/pip install --no-cache-dir --constraint constraints.txt ".[dask]" \
+    && /opt/hoped/venv/bin/pip install --no-cache-dir --constraint constraints.txt ".[aws,dask]" \
     && install -d -o 10001 -g 10001 /var/lib/hoped
 
 # All that is written outside the state folder goes to /tmp, so the root can be read-only.

@@ -48,7 +48,8 @@ def embed_and_demo():
 
 def test_the_tests_run_at_the_lower_bounds():
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
-    for requirement in map(Requirement, project["dependencies"] + project["optional-dependencies"]["dask"]):
+    extras = project["optional-dependencies"]
+    for requirement in map(Requirement, project["dependencies"] + extras["aws"] + extras["dask"]):
         assert [bound.version for bound in requirement.specifier if bound.operator == ">="] == [
             version(requirement.name)
         ], requirement.name
@@ -57,6 +58,7 @@ def test_the_tests_run_at_the_lower_bounds():
 def test_the_steps_of_the_dockerfile():
     embed_and_demo()
     assert "--nthreads" in run(built_image().path("/opt/hoped/venv/bin/dask"), "worker", "--help")
+    run(built_image().path("/opt/hoped/venv/bin/python"), "-c", "import hoped.kafka.logins.aws")
 
 
 def test_a_wheel(tmp_path):

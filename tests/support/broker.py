@@ -100,10 +100,11 @@ def classpath(wanted=POM):
     return str(jars / "*")
 
 
-def java(main_class, *arguments):
+def java(main_class, *arguments, options=(), classes=()):
     """The command that runs one of Kafka's classes, such as `org.apache.kafka.tools.consumer.ConsoleConsumer`."""
     runtime = program("java", "install Java 25, which runs Apache Kafka")
-    return [runtime, *QUICK_JVM, "-Xmx512m", "-cp", classpath(), main_class, *map(str, arguments)]
+    path = os.pathsep.join([classpath(), *map(str, classes)])
+    return [runtime, *QUICK_JVM, "-Xmx512m", *options, "-cp", path, main_class, *map(str, arguments)]
 
 
 class _Reachable:
@@ -134,14 +135,15 @@ class Broker(_Reachable):
     """One KRaft node with its data in `folder`. As a context manager it starts and stops.
 
     `listeners` maps the names of further listeners to their security protocols; `ports` has each one's port.
+    `jvm` has further `options` and `classes` for `java`.
     """
 
-    def __init__(self, folder, port=0, listeners=None, settings=None):
+    def __init__(self, folder, port=0, listeners=None, settings=None, jvm=None):
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self.folder = Path(folder)
         self.ports = {name: free_port() for name in protocols} | {"PLAINTEXT": free_port(port)}
         self.address = f"127.0.0.1:{self.ports['PLAINTEXT']}"
-        self._process = None
+        self._process, self._jvm = None, jvm or {}
         self._properties = self.folder / "server.properties"
         endpoints = ",".join(f"{name}://127.0.0.1:{port}" for name, port in self.ports.items())
         properties = SETTINGS | {
@@ -177,7 +179,8 @@ class Broker(_Reachable):
                 missing(f"Apache Kafka does not run; it needs Java 25:\n{formatted.stderr[-1000:]}")
         log = self.folder / "broker.log"
         with log.open("w") as output:
-            self._process = subprocess.Popen(java("kafka.Kafka", self._properties), stdout=output, stderr=output)
+            command = java("kafka.Kafka", self._properties, **self._jvm)
+            self._process = subprocess.Popen(command, stdout=output, stderr=output)
         deadline = time.monotonic() + 180
         while not self._serves():
             if self._process.poll() is not None or time.monotonic() > deadline:

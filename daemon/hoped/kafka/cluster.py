@@ -12,6 +12,7 @@ from kafka.protocol.consumer import IsolationLevel
 from hoped.errors import HopedError, UnavailableError
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.clients import Consumer, NoCoordinatorError, Producer, RefusedError, network_client
+from hoped.kafka.logins import login_for
 from hoped.kafka.settings import checked_options, security_config
 from hoped.settings import KafkaSettings
 
@@ -59,6 +60,7 @@ class Cluster:
         self._isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
         self._settings = settings
         self._options = checked_options(settings)
+        self._login = login_for(settings)
         self._admin_client: KafkaAdminClient | None = None
         self._reached = False
 
@@ -169,11 +171,30 @@ class Cluster:
             **defaults,
             **self._options,
             **security_config(self._settings, self._options),
+            "sasl_oauth_token_provider": self._login,
         }
+        reused = self._login if self._login and self._login.holds_token else None
+        self._get_credentials()
         try:
             return kind(**{name: value for name, value in config.items() if name in kind.DEFAULT_CONFIG})
         except (errors.KafkaConfigurationError, TypeError, ValueError) as error:
             raise HopedError(f"kafka.options: {error}") from None
+        except RefusedError:
+            if not reused:
+                raise
+        reused.forget()  # the issuer may have revoked the token, or changed its key
+        return self._client(kind, **defaults)
+
+    def _get_credentials(self) -> None:
+        """Before a client connects, since inside it every failure would look like a broken connection."""
+        try:
+            if self._login:
+                self._login.credentials()
+        except UnavailableError as error:
+            raise self._outage(str(error)) from None
+
+    def _outage(self, cause: str) -> UnavailableError:
+        return (OutageError if self._reached else UnavailableError)(cause)
 
     def _explain(self, error: errors.KafkaError) -> HopedError:
         if isinstance(error, RefusedError):
@@ -195,7 +216,7 @@ class Cluster:
         hint = ""
         if isinstance(error, errors.KafkaProtocolError) or "disconnected" in str(error) or "Handshake" in str(error):
             hint = f"; if the broker is up, check that its listener speaks {self._settings.security_protocol}"
-        return (OutageError if self._reached else UnavailableError)(f"cannot reach {self.address}: {error}{hint}")
+        return self._outage(f"cannot reach {self.address}: {error}{hint}")
 
 
 def _error_of(entry: Mapping[str, Any]) -> type[errors.KafkaError]:

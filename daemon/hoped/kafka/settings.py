@@ -3,15 +3,16 @@
 import difflib
 import logging
 import ssl
+from pathlib import Path
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
-from pydantic import TypeAdapter, ValidationError
+from pydantic import SecretStr, TypeAdapter, ValidationError
 
 from hoped.errors import HopedError
 from hoped.settings import KafkaSettings
 
-__all__ = ["KafkaSettings", "checked_options", "security_config"]
+__all__ = ["KafkaSettings", "checked_options", "keep_secrets", "secret", "security_config"]
 
 _DEFAULTS = KafkaAdminClient.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG
 _OWN_SETTINGS = {
@@ -19,6 +20,7 @@ _OWN_SETTINGS = {
     "sasl_mechanism": "sasl_mechanism",
     "sasl_plain_username": "username",
     "sasl_plain_password": "password",
+    "sasl_oauth_token_provider": "oauth_token_url",
     "ssl_cafile": "ca_file",
     "ssl_certfile": "cert_file",
     "ssl_keyfile": "key_file",
@@ -31,9 +33,14 @@ _FIXED = {
     *("key_serializer", "value_serializer", "key_deserializer", "value_deserializer"),
 }
 
-# At the debug level these loggers print the configuration and the raw bytes of a login.
-for _name in ("kafka.admin.client", "kafka.net.connection", "kafka.protocol.parser"):
-    logging.getLogger(_name).addFilter(lambda record: record.levelno > logging.DEBUG)
+
+def keep_secrets(*loggers: str) -> None:
+    """At the debug level these loggers print a configuration, or the raw bytes of a login."""
+    for name in loggers:
+        logging.getLogger(name).addFilter(lambda record: record.levelno > logging.DEBUG)
+
+
+keep_secrets("kafka.admin.client", "kafka.net.connection", "kafka.protocol.parser")
 
 
 def checked_options(settings: KafkaSettings) -> dict[str, Any]:
@@ -65,22 +72,23 @@ def security_config(settings: KafkaSettings, options: dict[str, Any]) -> dict[st
         "ssl_context": _tls_context(settings, options) if settings.uses_tls else None,
         "sasl_mechanism": settings.sasl_mechanism,
         "sasl_plain_username": settings.username,
-        "sasl_plain_password": _password(settings),
+        "sasl_plain_password": secret(settings.password, settings.password_file, "password") or None,
     }
 
 
-def _password(settings: KafkaSettings) -> str | None:
-    if settings.password_file is None:
-        return settings.password.get_secret_value() if settings.password else None
+def secret(value: SecretStr | None, file: Path | None, name: str) -> str:
+    """What the setting `name` holds, or else the file of `name_file`."""
+    if file is None:
+        return value.get_secret_value() if value else ""
     try:
-        password = settings.password_file.read_text(encoding="utf-8-sig").rstrip("\r\n")
+        text = file.read_text(encoding="utf-8-sig").rstrip("\r\n")
     except OSError as error:
-        raise HopedError(f"cannot read kafka.password_file: {error}") from None
+        raise HopedError(f"cannot read kafka.{name}_file: {error}") from None
     except UnicodeDecodeError:
-        raise HopedError(f"kafka.password_file {settings.password_file} is not UTF-8 text") from None
-    if not password:
-        raise HopedError(f"kafka.password_file {settings.password_file} is empty")
-    return password
+        raise HopedError(f"kafka.{name}_file {file} is not UTF-8 text") from None
+    if not text:
+        raise HopedError(f"kafka.{name}_file {file} is empty")
+    return text
 
 
 def _tls_context(settings: KafkaSettings, options: dict[str, Any]) -> ssl.SSLContext:

@@ -3,6 +3,7 @@
 import re
 import socket
 import ssl
+import time
 import traceback
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from kafka.net.compat import KafkaNetClient
 from kafka.net.selector import NetworkSelector
 
 from hoped.kafka.clients.routing import RoutedConnections
+from hoped.kafka.clients.sasl import NoCredentialsError
 
 _LOGIN_ERRORS = (
     errors.SaslAuthenticationFailedError,
@@ -19,6 +21,8 @@ _LOGIN_ERRORS = (
     errors.IllegalSaslStateError,
 )
 _CERTIFICATE_ERRORS = re.compile(r"CERTIFICATE_VERIFY_FAILED|ALERT_\w*(CERTIFICATE|UNKNOWN_CA|HANDSHAKE_FAILURE)")
+_TOO_MANY_LOGINS = "Too many connects"  # MSK limits their rate, and gives this the code of a refusal
+_LOGIN_PAUSE = 0.5
 _READ_SIZE = 1 << 20
 _LOOK_AGAIN_MS = 20
 
@@ -52,6 +56,7 @@ class _Connections(RoutedConnections):
         super().__init__(net, **config, socket_connection_setup_timeout_ms=config["bootstrap_timeout_ms"])
         self.cluster.config["allow_auto_create_topics"] = False  # the clients' own option does not get this far
         self._failure: BaseException | None = None
+        self._log_in_after: dict[object, float] = {}
 
     def bootstrap(self, timeout_ms: float | None = None, refresh: bool = True) -> None:
         """Name the cause of a failure, and leave no thread behind: the half-built client cannot be closed."""
@@ -71,6 +76,10 @@ class _Connections(RoutedConnections):
         if isinstance(self._failure, RefusedError) and not self.bootstrapped:
             raise self._failure
 
+    def connection_delay(self, node_id: Any) -> Any:
+        """After a failed login the library would connect again at once."""
+        return max(super().connection_delay(node_id), self._log_in_after.get(node_id, 0) - time.monotonic())
+
     async def _connect(self, node: Any, conn: Any, **options: Any) -> None:
         # The TLS handshake has no time limit of its own.
         def give_up() -> None:
@@ -78,7 +87,7 @@ class _Connections(RoutedConnections):
                 conn.close(errors.KafkaConnectionError(f"no answer from {node.host}:{node.port}"))
 
         self._net.call_at(options["timeout_at"], give_up)
-        conn.close_future.add_errback(self._remember)
+        conn.close_future.add_errback(partial(self._remember, node.node_id))
         await super()._connect(node, conn, **options)  # type: ignore[misc]
 
     async def _build_transport(self, node: Any, **options: Any) -> Any:
@@ -86,9 +95,11 @@ class _Connections(RoutedConnections):
         transport._sock_recv = partial(_receive, transport._sock)
         return transport
 
-    def _remember(self, error: BaseException) -> None:
+    def _remember(self, node_id: object, error: BaseException) -> None:
         traceback.clear_frames(error.__traceback__)  # they hold the socket, which the library does not close
-        refused = isinstance(error, _LOGIN_ERRORS) or _CERTIFICATE_ERRORS.search(str(error))
+        refused = isinstance(error, _LOGIN_ERRORS) or bool(_CERTIFICATE_ERRORS.search(str(error)))
+        if isinstance(error, NoCredentialsError) or _TOO_MANY_LOGINS in str(error):
+            refused, self._log_in_after[node_id] = False, time.monotonic() + _LOGIN_PAUSE
         if not isinstance(self._failure, RefusedError):  # which says more than another broker's silence
             self._failure = RefusedError(error) if refused else error
 
