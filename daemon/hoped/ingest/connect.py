@@ -12,10 +12,11 @@ import msgspec
 
 from hoped.ingest.values import shown
 
+FLATTENED = "__deleted"  # the key by which ExtractNewRecordState tells a delete from an add
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MOST_BYTES = 1700  # of a decimal: 4,096 digits, as in the longest id
 _EXACT = Context(prec=5000, traps=[])
-_MICROSECONDS = {
+MICROSECONDS = {
     "io.debezium.time.Date": 86_400_000_000,
     "io.debezium.time.Timestamp": 1000,
     "io.debezium.time.MicroTimestamp": 1,
@@ -86,8 +87,8 @@ def _row_schema(schema: Any) -> RowSchema:
             columns = {column["field"]: column for column in columns["after"]["fields"]}
         readers: dict[str, Callable[[Any], object]] = {}
         for name, column in columns.items():
-            if (kind := column.get("name")) in _MICROSECONDS:
-                readers[name] = partial(_moment, _MICROSECONDS[kind])
+            if (kind := column.get("name")) in MICROSECONDS:
+                readers[name] = partial(moment_of, MICROSECONDS[kind])
             elif kind == "org.apache.kafka.connect.data.Decimal":
                 readers[name] = partial(_decimal, column["parameters"]["scale"])
         return RowSchema(readers, {name: column["default"] for name, column in columns.items() if "default" in column})
@@ -96,14 +97,17 @@ def _row_schema(schema: Any) -> RowSchema:
 
 
 def _decimal(scale: Any, value: Any) -> object:
+    """A value that is no text comes from a converter whose decimal.format is NUMERIC."""
+    return decimal_of(scale, base64.b64decode(value, validate=True)) if isinstance(value, str) else value
+
+
+def decimal_of(scale: Any, unscaled: bytes) -> object:
     """A whole number comes as an int, so that it can be an id."""
-    if not isinstance(value, str):  # the converter's decimal.format is NUMERIC
-        return value
-    if len(unscaled := base64.b64decode(value, validate=True)) > _MOST_BYTES or abs(int(scale)) > 4096:
+    if len(unscaled) > _MOST_BYTES or abs(int(scale)) > 4096:
         raise ValueError
     number = Decimal(int.from_bytes(unscaled, signed=True)).scaleb(-int(scale), _EXACT)
     return int(number) if number == number.to_integral_value() and number.adjusted() < 4096 else number
 
 
-def _moment(microseconds: float, value: Any) -> object:
+def moment_of(microseconds: float, value: Any) -> object:
     return _EPOCH + timedelta(microseconds=value * microseconds) if type(value) is int else value

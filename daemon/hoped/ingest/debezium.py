@@ -8,13 +8,13 @@ import msgspec
 from xxhash import xxh3_128_digest, xxh32_intdigest
 
 from hoped.ingest import limits
-from hoped.ingest.connect import NO_SCHEMA, RowSchema, unwrapped, wrapped
+from hoped.ingest.avro import Schemas, schema_of
+from hoped.ingest.connect import FLATTENED, NO_SCHEMA, RowSchema, unwrapped, wrapped
 from hoped.ingest.mapping import RawEvent, find
 from hoped.ingest.values import shown
 from hoped.model.events import NO_ID, RowFlag
 from hoped.settings import Fields
 
-FLATTENED = "__deleted"  # the key by which ExtractNewRecordState tells a delete from an add
 _UNAVAILABLE = "__debezium_unavailable_value"
 _STAMPS = ("ts_ns", 1), ("ts_us", 10**3), ("ts_ms", 10**6)
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
@@ -69,10 +69,10 @@ class ChangeReader:
             name.removeprefix(inside) for name in (fields.source, fields.target, fields.weight, fields.time)
         )
 
-    def events(self, item: object, raw_key: bytes | None, record_time: float) -> list[RawEvent]:
-        """The events in one JSON value, or in None for a tombstone. Raises ValueError with the reason."""
+    def events(self, item: object, raw_key: bytes | None, record_time: float, schemas: Schemas) -> list[RawEvent]:
+        """The events in one value, or in None for a tombstone. Raises ValueError with the reason."""
         schema, payload = unwrapped(item)
-        key = _key(raw_key) if raw_key and self._believes_keys else None
+        key = _key(raw_key, schemas) if raw_key and self._believes_keys else None
         sent = int(record_time * 1e9) if 0 < record_time < 9e9 else 0
         if payload is None:
             return [self._removal(key, self._ends_in(key), None, (0, sent, 0))] if key else []
@@ -186,8 +186,14 @@ def _change(payload: Any) -> _Change:
     return _Change(op, payload if op == "d" else None, payload, source, added)
 
 
-def _key(raw: bytes) -> _Key:
-    """Its digest is the same with and without a schema."""
+def _key(raw: bytes, schemas: Schemas) -> _Key:
+    """Its digest is the same in Avro and in JSON, with and without a schema, so a table may change its converter."""
+    try:
+        if avro := schema_of(raw, schemas):
+            value, written = avro.read_key(raw)
+            return _Key(xxh3_128_digest(_sorted_json(written)), NO_SCHEMA, value)
+    except ValueError as error:
+        raise ValueError(f"the key is unreadable: {error}") from None
     try:
         schema, value = wrapped(raw) or unwrapped(msgspec.json.decode(raw))
         return _Key(xxh3_128_digest(_sorted_json(value)), schema, value)

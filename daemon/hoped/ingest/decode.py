@@ -1,4 +1,4 @@
-"""JSON records to events."""
+"""Records in JSON or Avro to events."""
 
 import json
 import logging
@@ -14,21 +14,22 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from hoped.ingest import dates, limits
+from hoped.ingest.avro import HEADER, AvroSchema, Schemas, schema_of
 from hoped.ingest.columns import PARTS, Column, Problems, checked, rows_of
-from hoped.ingest.connect import wrapped
-from hoped.ingest.debezium import FLATTENED, ChangeReader, is_change, is_flattened, other_keys, row_of
+from hoped.ingest.connect import FLATTENED, Wrapped, wrapped
+from hoped.ingest.debezium import ChangeReader, is_flattened, row_of
 from hoped.ingest.mapping import RawEvent, find, raw_event, unread_keys
+from hoped.ingest.rejections import NULL, Fault, excerpt, rejections_of
 from hoped.ingest.values import listed
 from hoped.model.events import ADD, DELETE, NO_ID, TABLE_ROW, EventBatch, RowFlag
 from hoped.model.records import RejectedRecord
 from hoped.settings import Fields, Kinds
 
+__all__ = ["Decoder", "excerpt", "load"]
+
 log = logging.getLogger(__name__)
 
-# A record's number, the index within its array if the fault is one item's, and the reason.
-_Fault = tuple[int, int | None, str]
 _KeyAndTime = Callable[[int], tuple[bytes | None, float]]  # of a record, in a batch that may hold captured changes
-_NULL = "the record's value is null"
 _NO_ROW = b"", 0, 0, 0, 0
 
 
@@ -41,7 +42,8 @@ class Decoder:
         self._fields, self._needs_time, self._kinds = fields, needs_time, kinds
         self._doubts_dates = dates.are_doubted(fields, needs_time or passes_time_on)
         self._names = {part: getattr(fields, part) for part in PARTS}
-        self._direct = _direct_decoder(self._names) if fields.envelope == "none" else None
+        self._events = _events_type(self._names) if fields.envelope == "none" else None
+        self._direct = msgspec.json.Decoder(self._events).decode if self._events else None
         self._changes = ChangeReader(fields)
         self._watches_times = needs_time and bool(fields.time)
 
@@ -52,15 +54,19 @@ class Decoder:
         record_time: ArrayLike = np.nan,
         partition: ArrayLike = 0,
         keys: Sequence[bytes | None] | None = None,
+        schemas: Schemas | None = None,
     ) -> tuple[EventBatch, list[RejectedRecord]]:
         """The usable events in order, and a rejection for each other.
 
         `record_time` and `partition` are one value, or one for each record. `locate(i)` is record i's position.
+        The records whose headers are in `schemas` are Avro.
         """
+        schemas = schemas or {}
         captured = self._fields.envelope == "debezium" or FLATTENED.encode() in b"".join(filter(None, values))
+        captured |= any(isinstance(schema, AvroSchema) and schema.is_flattened for schema in schemas.values())
         times = np.full(len(values), record_time).tolist() if captured else []
         records, indices, faults = self._parse(
-            values, (lambda record: (keys[record] if keys else None, times[record])) if captured else None
+            values, (lambda record: (keys[record] if keys else None, times[record])) if captured else None, schemas
         )
         events, owner = _flatten(records)
         batch, problems = checked(
@@ -79,7 +85,7 @@ class Decoder:
         if self._watches_times and keys is not None:
             timeless = np.flatnonzero((batch.op == ADD) & (np.isnan(batch.time) | captured))
             for record in np.arange(len(values))[owner][timeless[:1]].tolist():
-                self._warn_of_unread_time(values[record])
+                self._warn_of_unread_time(_loaded(values[record], schemas))
         if problems:
             rows = np.array(list(problems))
             owners = np.arange(len(values))[owner]
@@ -93,38 +99,44 @@ class Decoder:
         faults.sort(key=lambda fault: (fault[0], fault[1] or 0))
         rejections = []
         for record, group in groupby(faults, key=lambda fault: fault[0]):
-            rejections += self._rejections(values[record] or b"", locate(record), list(group))
+            value = values[record] or b""
+            rejections += rejections_of(value, _loaded(value, schemas), locate(record), list(group), self._fields)
         return batch, rejections
 
     def _parse(
-        self, values: Sequence[Any], key_and_time: _KeyAndTime | None
-    ) -> tuple[list[Any], dict[int, list[int | None]], list[_Fault]]:
+        self, values: Sequence[Any], key_and_time: _KeyAndTime | None, schemas: Schemas
+    ) -> tuple[list[Any], dict[int, list[int | None]], list[Fault]]:
         """Each record's event or list of events; for those taken apart in Python, each event's index; the faults."""
         records: list[Any] = []
         indices: dict[int, list[int | None]] = {}
-        faults: list[_Fault] = []
+        faults: list[Fault] = []
         direct, add = None if key_and_time else self._direct, records.append
         most_bytes = 3 * limits.EVENTS_IN_RECORD  # up to here, a record is within both of its limits
         for value in values:
             if direct and value and len(value) <= most_bytes:
                 try:
-                    add(direct(value))
+                    if schemas and isinstance(avro := schemas.get(value[:HEADER]), AvroSchema):
+                        add(msgspec.convert(avro.read(value), self._events))
+                    else:
+                        add(direct(value))
                     continue
                 except ValueError, RecursionError:
                     pass
             record = len(records)
-            events, indices[record] = self._take_apart(value, record, key_and_time, faults)
+            events, indices[record] = self._take_apart(value, record, key_and_time, schemas, faults)
             add(events)
         return records, indices, faults
 
     def _take_apart(
-        self, value: bytes | None, record: int, key_and_time: _KeyAndTime | None, faults: list[_Fault]
+        self, value: bytes | None, record: int, key_and_time: _KeyAndTime | None, schemas: Schemas, faults: list[Fault]
     ) -> tuple[list[RawEvent], list[int | None]]:
         events: list[RawEvent] = []
         indices: list[int | None] = []
         enveloped = self._fields.envelope == "debezium"
         try:
-            if enveloped and value is None:
+            if (avro := schema_of(value, schemas)) and value:
+                parsed = avro.read(value)
+            elif enveloped and value is None:
                 parsed = None
             else:
                 parsed = (enveloped and value and len(value) <= limits.RECORD_BYTES and wrapped(value)) or load(value)
@@ -135,7 +147,8 @@ class Decoder:
             try:
                 if key_and_time and (enveloped or is_flattened(item, self._fields)):
                     key, time = key_and_time(record)
-                    found = self._changes.events(item, key if index is None else None, time)
+                    change = Wrapped(avro.row, item) if avro else item
+                    found = self._changes.events(change, key if index is None else None, time, schemas)
                 else:
                     found = [raw_event(item, self._fields)]
             except ValueError as error:
@@ -145,47 +158,27 @@ class Decoder:
                 indices += [index] * len(found)
         return events, indices
 
-    def _warn_of_unread_time(self, value: bytes | None) -> None:
+    def _warn_of_unread_time(self, parsed: Any) -> None:
         fields = self._fields
-        with suppress(ValueError):
-            parsed = load(value)
-            for item in parsed if isinstance(parsed, list) else [parsed]:
-                row = row_of(item, fields)
-                if isinstance(row, dict) and find(row, fields.time) is None:
-                    if others := unread_keys(list(row), fields):
-                        self._watches_times = False
-                        log.warning(
-                            "an event has no %r, so its age goes by when it was sent; it has the keys %s: if one is "
-                            "its time, set HOPED_FIELDS_TIME",
-                            fields.time,
-                            listed(others),
-                        )
-                    return
+        for item in parsed if isinstance(parsed, list) else [parsed]:
+            row = row_of(item, fields)
+            if isinstance(row, dict) and find(row, fields.time) is None:
+                if others := unread_keys(list(row), fields):
+                    self._watches_times = False
+                    log.warning(
+                        "an event has no %r, so its age goes by when it was sent; it has the keys %s: if one is "
+                        "its time, set HOPED_FIELDS_TIME",
+                        fields.time,
+                        listed(others),
+                    )
+                return
 
-    def _rejections(self, value: bytes, position: dict[str, Any], faults: list[_Fault]) -> list[RejectedRecord]:
-        try:
-            parsed = load(value)
-        except ValueError:
-            parsed = None
-        rejections = []
-        for _, index, reason in faults[: limits.REJECTIONS_OF_RECORD]:
-            item, text = parsed, value
-            if index is not None and parsed is not None:
-                item, text = parsed[index], _written(parsed[index]) or value
-            if self._fields.envelope == "none" and is_change(item):
-                reason = "this looks like a Debezium change; if so, set HOPED_FIELDS_ENVELOPE=debezium"
-            elif reason == _NULL:
-                reason += "; if it is Debezium's tombstone for a deleted row, set HOPED_FIELDS_ENVELOPE=debezium"
-            elif reason.startswith(f"{self._fields.source} is missing") and (keys := other_keys(item, self._fields)):
-                reason += (
-                    f"; the event has {listed(keys)}: name its ends with HOPED_FIELDS_SOURCE and HOPED_FIELDS_TARGET"
-                )
-            place = position if index is None else position | {"index": index}
-            rejections.append(RejectedRecord(place, reason, excerpt(text)))
-        if unlisted := len(faults) - len(rejections):
-            reason = f"{unlisted} more events of this record are unusable"
-            rejections.append(RejectedRecord(position, reason, excerpt(value), unlisted))
-        return rejections
+
+def _loaded(value: bytes | None, schemas: Schemas) -> Any:
+    """None if the record cannot be read."""
+    with suppress(ValueError):
+        return avro.read(value) if value and (avro := schema_of(value, schemas)) else load(value)
+    return None
 
 
 def _without(batch: EventBatch, problems: Problems) -> EventBatch:
@@ -203,13 +196,8 @@ def _without(batch: EventBatch, problems: Problems) -> EventBatch:
     return rows_of(replace(batch, source=source, target=target), ~bad | voided)
 
 
-def excerpt(value: bytes) -> str:
-    """The start of a record, for its rejection."""
-    return value[: limits.REJECTED_TEXT_BYTES].decode(errors="replace")
-
-
-def _direct_decoder(names: dict[str, str]) -> Callable[[bytes], Any] | None:
-    """Decodes straight into events, where the names are plain keys."""
+def _events_type(names: dict[str, str]) -> Any:
+    """What msgspec can decode a record straight into, where the names are plain keys."""
     keys = {part: name or f"unread {part} of hoped" for part, name in names.items()}
     if any("." in key for key in keys.values()):
         return None
@@ -218,12 +206,12 @@ def _direct_decoder(names: dict[str, str]) -> Callable[[bytes], Any] | None:
         event: Any = msgspec.defstruct("RawEvent", parts, rename=keys, gc=False)
     except ValueError:  # two parts share a key, or a key needs escapes
         return None
-    return msgspec.json.Decoder(event | list[event]).decode
+    return event | list[event]
 
 
 def load(value: bytes | None) -> Any:
     if not value:
-        raise ValueError(_NULL if value is None else "the record is empty")
+        raise ValueError(NULL if value is None else "the record is empty")
     if len(value) > limits.RECORD_BYTES:
         raise ValueError(f"the record is over the limit of {limits.RECORD_BYTES} bytes")
     try:
@@ -243,7 +231,7 @@ def load(value: bytes | None) -> Any:
 
 def _why_no_json(value: bytes, error: ValueError) -> str:
     if value.startswith(b"\0"):
-        return "not JSON: it starts with a zero byte, as records for a schema registry do"
+        return "not JSON: it starts with a zero byte, but not with the four bytes of an id from a schema registry"
     try:
         value.decode()
     except UnicodeDecodeError as bad:
@@ -251,13 +239,6 @@ def _why_no_json(value: bytes, error: ValueError) -> str:
     if isinstance(error, json.JSONDecodeError):
         return f"not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}"
     return "not usable JSON: a number has thousands of digits"
-
-
-def _written(item: object) -> bytes | None:
-    try:
-        return json.dumps(item).encode()
-    except RecursionError:
-        return None
 
 
 def _flatten(records: list[Any]) -> tuple[list[RawEvent], Any]:
