@@ -45,6 +45,11 @@ def _print(report: Report, console: Console) -> None:
             f"{_date(report.split_time)} on are hidden. "
             f"{report.unscored_edges:,} of them reach a new node, and are not scored."
         )
+    if report.target_type:
+        console.print(
+            f"Only nodes of the type {report.target_type} are ranked. "
+            "Common neighbours and Adamic-Adar count paths of three edges."
+        )
     if not report.converged:
         console.print("A solve did not reach its tolerance, so HOPE's figures are approximate.")
 

@@ -38,7 +38,7 @@ def compare(
         return average_precisions(recommended_hits(scorer, sources, split.hidden, split.seen, 10), 10)
 
     def by_dim(embedding: Embedding) -> dict[int, Floats]:
-        return {dim: precisions(inner_products(*embedding.leading(dim))) for dim in dims}
+        return {dim: precisions(inner_products(*embedding.leading(dim), split.targets)) for dim in dims}
 
     own = figures = by_dim(widest)
     found, problems = {settings.proximity: own[settings.dim]}, {}
@@ -46,7 +46,7 @@ def compare(
         update(f"Trying {name}", 0.6 + 0.3 * place / len(CATALOG))
         try:
             refuse_zero(other := embed(proximity_named(name), settings.dim), name)
-            found[name] = precisions(inner_products(other.source, other.target))
+            found[name] = precisions(inner_products(other.source, other.target, split.targets))
         except InputError as error:
             problems[name] = str(error)
     proximities = [
@@ -58,17 +58,30 @@ def compare(
         widest = embed(proximity_named(name), dims[-1])
         figures = by_dim(widest)
     dim = least_dim(settings.dim, figures)
-    trends, trend, is_behind = _trends(inner_products(*widest.leading(dim)), split, settings)
-    options = f"--proximity {name}"
-    if name == settings.proximity and (parameter := CATALOG[name].parameter) and getattr(settings, parameter):
-        options += f" --{parameter} {getattr(settings, parameter)}"
-    options += f" --dim {dim}" + (f" --trend {as_duration(trend)}" if trend else "")
+    trends, trend, is_behind = _trends(inner_products(*widest.leading(dim), split.targets), split, settings)
     behind = [
-        rival for rival, scorer in baselines(split.seen).items() if clearly_better(precisions(scorer), figures[dim])
+        rival
+        for rival, scorer in baselines(split.seen, split.targets).items()
+        if clearly_better(precisions(scorer), figures[dim])
     ]
     if is_behind:
         behind.append(RECENT_POPULARITY)
-    return Comparison([mean(own[dim]) for dim in dims], proximities, trends, Advice(name, dim, trend, options, behind))
+    advice = Advice(name, dim, trend, _options(settings, name, dim, trend), behind)
+    return Comparison([mean(own[dim]) for dim in dims], proximities, trends, advice)
+
+
+def _options(settings: Settings, proximity: str, dim: int, trend: float | None) -> str:
+    """With the types and the direction, since a command may refuse the file or the proximity without them."""
+    parameter = CATALOG[proximity].parameter if proximity == settings.proximity else None
+    options = (
+        settings.types and f"--types {settings.types}",
+        settings.undirected and "--undirected",
+        f"--proximity {proximity}",
+        parameter and getattr(settings, parameter) and f"--{parameter} {getattr(settings, parameter)}",
+        f"--dim {dim}",
+        trend and f"--trend {as_duration(trend)}",
+    )
+    return " ".join(option for option in options if option)
 
 
 def _trends(scorer: Scorer, split: Split, settings: Settings) -> tuple[list[TrendRanking], float | None, bool]:

@@ -25,7 +25,7 @@ from hoped.graph import GraphRules
 from hoped.progress import Update
 from hoped.settings import Settings
 from hoped_solver import Embedding, InputError, Proximity, approximation_error, hope
-from hoped_solver.arrays import Rows
+from hoped_solver.arrays import Flags, Rows
 
 PAIR_KS = (10, 100, 1000, 10_000)
 RECOMMENDATION_KS = (10, 50, 100)
@@ -44,13 +44,14 @@ def _evaluate(path: Path, settings: Settings, seed: int, update: Update) -> Repo
     rng, rules = np.random.default_rng(seed), GraphRules.of(settings)
     batches = list(read_edges(path, settings, lambda fraction: update(f"Reading {path}", fraction)))
     update("Building the graph", 0.0)
-    whole, decay = splits.whole_graph(batches, rules, rng)
-    edges = splits.findable(whole)
+    target_kind = kinds.target if (kinds := settings.kinds) and kinds.source != kinds.target else None
+    whole, decay, targets, _ = splits.whole_graph(batches, rules, rng, target_kind)
+    edges = splits.findable(whole, targets)
     if edges.nnz < _FEWEST_EDGES:
         raise HopedError(
             f"{path} gives {edges.nnz} edges of positive weight between two nodes; evaluation needs {_FEWEST_EDGES}"
         )
-    latest = splits.hide_latest(batches, rules, rng)
+    latest = splits.hide_latest(batches, rules, rng, target_kind)
     by_time, why_random = (None, latest) if isinstance(latest, str) else (latest, None)
     del batches
     if by_time and not by_time.hidden.nnz:
@@ -70,28 +71,28 @@ def _evaluate(path: Path, settings: Settings, seed: int, update: Update) -> Repo
         converged.append(embedding.converged)
         return embedding
 
-    def methods(adjacency: sp.csr_array, embedding: Embedding) -> dict[str, Scorer]:
-        return {"hope": inner_products(*embedding.leading(settings.dim))} | baselines(adjacency)
+    def methods(adjacency: sp.csr_array, among: Flags | None, embedding: Embedding) -> dict[str, Scorer]:
+        return {"hope": inner_products(*embedding.leading(settings.dim), among)} | baselines(adjacency, among)
 
     update("Reconstruction", 0.1)
     refuse_zero(embedding := embed(whole, proximity, widest), settings.proximity)
     beta, errors = embedding.beta, _errors(approximation_error(whole, embedding, decay=decay), embedding, dims)
-    reconstruction = _rank_pairs(methods(whole, embedding), splits.sample_sources(edges, rng), edges, None)
+    reconstruction = _rank_pairs(methods(whole, targets, embedding), splits.sample_sources(edges, rng), edges, None)
 
     update("Link prediction", 0.3)
-    split: Split = by_time or splits.hide_edges(whole, rules.undirected, rng)
+    split: Split = by_time or splits.hide_edges(whole, rules.undirected, rng, targets)
     link_share = split.hidden.nnz / edges.nnz
     embedding = embed(split.seen, proximity, widest if by_time else settings.dim)
-    sources = splits.sample_sources(splits.findable(split.seen), rng)
-    link_prediction = _rank_pairs(methods(split.seen, embedding), sources, split.hidden, split.seen)
+    sources = splits.sample_sources(splits.findable(split.seen, split.targets), rng)
+    link_prediction = _rank_pairs(methods(split.seen, split.targets, embedding), sources, split.hidden, split.seen)
 
     update("Recommendation", 0.45)
     if by_time:
         sources = splits.sample_sources(split.hidden, rng)
     else:
-        split, sources = splits.hide_out_edges(whole, rules.undirected, rng)
+        split, sources = splits.hide_out_edges(whole, rules.undirected, rng, targets)
         embedding = embed(split.seen, proximity, widest)
-    recommendation = _recommend(methods(split.seen, embedding), sources, split)
+    recommendation = _recommend(methods(split.seen, split.targets, embedding), sources, split)
 
     compared = compare(settings, (split, sources), embedding, dims, partial(embed, split.seen), update)
     dimensions = [
@@ -100,6 +101,7 @@ def _evaluate(path: Path, settings: Settings, seed: int, update: Update) -> Repo
     return Report(
         nodes=whole.shape[0],
         edges=whole.nnz,
+        target_type=target_kind,
         dim=settings.dim,
         proximity=settings.proximity,
         beta=beta,

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from hoped.evaluate.splits import findable
-from hoped_solver.arrays import Floats, Rows
+from hoped_solver.arrays import Flags, Floats, Rows
 
 Scores = NDArray[np.float32]
 Scorer = Callable[[Rows], Scores]  # a new array with each given source's score for every target
@@ -17,19 +17,32 @@ _SCORES_AT_ONCE = 2**25
 _GROUP = 32
 
 
-def inner_products(source: Scores, target: Scores) -> Scorer:
-    return lambda rows: source[rows] @ target.T
+def inner_products(source: Scores, target: Scores, targets: Flags | None) -> Scorer:
+    """A node that is not among `targets` scores 0, and so is never proposed."""
+    proposed = target if targets is None else target * targets[:, None]
+    return lambda rows: source[rows] @ proposed.T
 
 
-def baselines(adjacency: sp.csr_array) -> dict[str, Scorer]:
-    """In-degree, and the exact A A and A D A, on the edges without their weights."""
-    edges = findable(adjacency)
+def baselines(adjacency: sp.csr_array, targets: Flags | None = None) -> dict[str, Scorer]:
+    """In-degree, and the exact A A and A D A, on the edges without their weights.
+
+    No path of two edges joins two kinds, so there the last two are A Aᵀ A and A D Aᵀ D A, on the edges to `targets`.
+    """
+    edges = findable(adjacency, targets)
     in_degree = np.asarray(edges.sum(axis=0), np.float32)
     rarity = sp.diags_array(1 / np.maximum(in_degree + edges.sum(axis=1), 1), dtype=np.float32)
+
+    def paths(onward: sp.csr_array, back: sp.csr_array | None) -> Scorer:
+        if back is None:
+            return lambda rows: (edges[rows] @ onward).toarray()
+        # After two steps most sources are reached, so the third is quicker on a dense block.
+        return lambda rows: np.ascontiguousarray((edges[rows] @ back).toarray() @ onward)
+
+    back = None if targets is None else sp.csr_array(edges.T)
     return {
         "popularity": lambda rows: np.tile(in_degree, (len(rows), 1)),
-        "common-neighbors": lambda rows: (edges[rows] @ edges).toarray(),
-        "adamic-adar": lambda rows: (edges[rows] @ rarity @ edges).toarray(),
+        "common-neighbors": paths(edges, back),
+        "adamic-adar": paths(rarity @ edges, None if back is None else rarity @ back),
     }
 
 

@@ -59,6 +59,7 @@ class Advice(Struct):
 class Report(Struct, kw_only=True):
     nodes: int
     edges: int
+    target_type: str | None  # the kind that is ranked, in a graph of two
     dim: int
     proximity: str
     beta: float | None

@@ -1,7 +1,12 @@
-"""Divides a graph into the edges that a method sees and those that it must find."""
+"""Divides a graph into the edges that a method sees and those that it must find.
+
+In a graph of two kinds, `targets` marks the nodes of the target's kind, and only edges to them are to be found.
+Otherwise it is None.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,17 +15,27 @@ from numpy.typing import NDArray
 from hoped.graph import Graph, GraphRules
 from hoped.ingest.columns import rows_of
 from hoped.model.events import ADD, EventBatch
-from hoped_solver.arrays import Floats, Rows
+from hoped_solver.arrays import Flags, Floats, Rows
 
 HIDDEN_SHARE = 0.2
 _LEAST_SHARE, _MOST_SHARE = 0.05, 0.3  # that a split by time may hide, where tied times keep it from the usual share
 SOURCES = 1000
 
 
+class Shuffled(NamedTuple):
+    """A graph with its nodes in random order, so that the order of the file breaks no ties between scores."""
+
+    weights: sp.csr_array
+    decay: sp.csr_array | None
+    targets: Flags | None
+    place: Rows  # of each of the graph's rows, or -1
+
+
 @dataclass(frozen=True)
 class Split:
     seen: sp.csr_array
     hidden: sp.csr_array  # 1 for each edge to be found
+    targets: Flags | None
 
 
 @dataclass(frozen=True)
@@ -34,16 +49,15 @@ class TimeSplit(Split):
 
 
 def whole_graph(
-    batches: Sequence[EventBatch], rules: GraphRules, rng: np.random.Generator
-) -> tuple[sp.csr_array, sp.csr_array | None]:
-    """The weights, and their decay."""
-    return _shuffled(Graph(rules), batches, rng)[:2]
+    batches: Sequence[EventBatch], rules: GraphRules, rng: np.random.Generator, target_kind: str | None = None
+) -> Shuffled:
+    return _shuffled(Graph(rules), batches, rng, target_kind)
 
 
-def findable(adjacency: sp.csr_array) -> sp.csr_array:
-    """1 for each edge that is worth proposing: no loop, and of positive weight."""
+def findable(adjacency: sp.csr_array, targets: Flags | None = None) -> sp.csr_array:
+    """1 for each edge that is worth proposing: no loop, of positive weight, and to one of `targets`."""
     edges = adjacency.tocoo()
-    good = (edges.data > 0) & (edges.row != edges.col)
+    good = (edges.data > 0) & (edges.row != edges.col) & (True if targets is None else targets[edges.col])
     return _pattern(edges.row[good], edges.col[good], adjacency.shape[0])
 
 
@@ -52,27 +66,33 @@ def sample_sources(edges: sp.csr_array, rng: np.random.Generator, least_degree: 
     return rng.permutation(able)[:SOURCES]
 
 
-def hide_edges(adjacency: sp.csr_array, undirected: bool, rng: np.random.Generator) -> Split:
+def hide_edges(
+    adjacency: sp.csr_array, undirected: bool, rng: np.random.Generator, targets: Flags | None = None
+) -> Split:
     """Hide a random share of all edges."""
     pairs = np.column_stack(findable(adjacency).nonzero()).astype(np.int64)
     if undirected:
         pairs = pairs[pairs[:, 0] < pairs[:, 1]]
     chosen = rng.choice(len(pairs), round(HIDDEN_SHARE * len(pairs)), replace=False)
-    return _hiding(adjacency, pairs[chosen], undirected)
+    return _hiding(adjacency, pairs[chosen], undirected, targets)
 
 
-def hide_out_edges(adjacency: sp.csr_array, undirected: bool, rng: np.random.Generator) -> tuple[Split, Rows]:
+def hide_out_edges(
+    adjacency: sp.csr_array, undirected: bool, rng: np.random.Generator, targets: Flags | None = None
+) -> tuple[Split, Rows]:
     """Hide a random share, and at least one, of the out-edges of some sampled nodes. Also returns those nodes."""
-    edges = findable(adjacency)
+    edges = findable(adjacency, targets)
     sources = sample_sources(edges, rng, least_degree=2)
     pairs = []
     for source in sources:
-        targets = rng.permutation(edges.indices[edges.indptr[source] : edges.indptr[source + 1]])
-        pairs += [(source, target) for target in targets[: max(1, round(HIDDEN_SHARE * len(targets)))]]
-    return _hiding(adjacency, np.array(pairs, np.int64).reshape(-1, 2), undirected), sources
+        own = rng.permutation(edges.indices[edges.indptr[source] : edges.indptr[source + 1]])
+        pairs += [(source, target) for target in own[: max(1, round(HIDDEN_SHARE * len(own)))]]
+    return _hiding(adjacency, np.array(pairs, np.int64).reshape(-1, 2), undirected, targets), sources
 
 
-def hide_latest(batches: Sequence[EventBatch], rules: GraphRules, rng: np.random.Generator) -> TimeSplit | str:
+def hide_latest(
+    batches: Sequence[EventBatch], rules: GraphRules, rng: np.random.Generator, target_kind: str | None = None
+) -> TimeSplit | str:
     """The graph as it stood before the newest share of its edges first appeared, or why the times cannot divide it."""
     times, op, weights = (np.concatenate([getattr(b, part) for b in batches]) for part in ("time", "op", "weight"))
     timeless = np.isnan(times[op == ADD])
@@ -99,20 +119,19 @@ def hide_latest(batches: Sequence[EventBatch], rules: GraphRules, rng: np.random
     else:
         return f"so many edges share a time that a split by time would hide {share:.0%} or {rest:.0%} of them"
     early = np.split(times < cut, np.cumsum([len(batch) for batch in batches[:-1]], dtype=np.int64))
-    seen, decay, row = _shuffled(graph, [rows_of(batch, keep) for batch, keep in zip(batches, early, strict=True)], rng)
+    before = [rows_of(batch, keep) for batch, keep in zip(batches, early, strict=True)]
+    seen, decay, targets, row = _shuffled(graph, before, rng, target_kind)
     later = row[pairs[firsts[arrivals >= cut]]]
     scored = (later >= 0).all(axis=1)
-    hidden = _hiding(seen, later[scored], rules.undirected).hidden
-    return TimeSplit(seen, hidden, float(cut), int((~scored).sum()), share, decay, row[pairs[firsts]], arrivals)
+    hidden = _hiding(seen, later[scored], rules.undirected, targets).hidden
+    return TimeSplit(
+        seen, hidden, targets, float(cut), int((~scored).sum()), share, decay, row[pairs[firsts]], arrivals
+    )
 
 
 def _shuffled(
-    graph: Graph, batches: Sequence[EventBatch], rng: np.random.Generator
-) -> tuple[sp.csr_array, sp.csr_array | None, Rows]:
-    """The weights and their decay after the events, and the place in them of each of the graph's rows, or -1.
-
-    The nodes are in random order, so that the order of the file breaks no ties between scores.
-    """
+    graph: Graph, batches: Sequence[EventBatch], rng: np.random.Generator, target_kind: str | None
+) -> Shuffled:
     for batch in batches:
         graph.apply(batch)
     graph.expire()
@@ -125,14 +144,17 @@ def _shuffled(
         edges = matrix.tocoo()
         return sp.csr_array((edges.data, (place[edges.row], place[edges.col])), shape=(len(order),) * 2)
 
-    return placed(snapshot.adjacency), None if snapshot.decay is None else placed(snapshot.decay), place
+    targets = graph.ids.kinds.have(target_kind, order) if target_kind else None
+    return Shuffled(
+        placed(snapshot.adjacency), None if snapshot.decay is None else placed(snapshot.decay), targets, place
+    )
 
 
-def _hiding(adjacency: sp.csr_array, pairs: Rows, undirected: bool) -> Split:
+def _hiding(adjacency: sp.csr_array, pairs: Rows, undirected: bool, targets: Flags | None) -> Split:
     if undirected:
         pairs = np.vstack([pairs, pairs[:, ::-1]])
     hidden = _pattern(pairs[:, 0], pairs[:, 1], adjacency.shape[0])
-    return Split(sp.csr_array(adjacency - adjacency.multiply(hidden)), hidden)
+    return Split(sp.csr_array(adjacency - adjacency.multiply(hidden)), findable(hidden, targets), targets)
 
 
 def _pattern(sources: NDArray[np.integer], targets: NDArray[np.integer], nodes: int) -> sp.csr_array:

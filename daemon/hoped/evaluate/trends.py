@@ -49,7 +49,7 @@ def next_edge_ranks(scorer: Scorer, split: TimeSplit, half_lives: list[float], u
     for place, (edge, scores) in enumerate(zip(chosen, all_scores, strict=True)):
         (source, target), before = pairs[edge], int(np.searchsorted(times, times[edge]))
         known = np.append(split.seen.indices[split.seen.indptr[source] : split.seen.indptr[source + 1]], source)
-        ends = pairs[counted:before] if undirected else pairs[counted:before, 1:]
+        ends = pairs[counted:before] if undirected and split.targets is None else pairs[counted:before, 1:]
         ages, ranks.plain[place] = times[before - 1] - times[counted:before], _reciprocal_rank(scores, target)
         for row, half_life in enumerate(half_lives):
             counts[row] *= np.exp2((times[max(counted - 1, 0)] - times[before - 1]) / half_life)
