@@ -274,3 +274,17 @@ def test_a_replica_that_has_not_loaded_calls_no_node_unknown(broker, tmp_path):
         assert client.get("/v1/nodes/ann").status_code == 503
         assert client.post("/v1/score", json={"pairs": [["ann", "bo"]]}).status_code == 503
         assert "in the body" in client.post("/v1/nodes/ann/recommend?k=2", json={}).json()["detail"]
+
+
+def test_a_replica_ranks_one_type_without_being_told_of_any(broker, tmp_path):
+    vectors = {"user:1": [1, 0], "user:2": [9, 0], "item:1": [3, 4]}
+    with Topics(broker) as topics:
+        topics.create()
+        topics.send(*(embedding(node, vector, vector) for node, vector in vectors.items()), refresh())
+        with replica(topics.url, tmp_path) as client:
+            wait_for(lambda: client.get("/readyz").status_code == 200)
+            for route in "recommend", "similar":
+                answer = client.get(f"/v1/nodes/user:1/{route}?type=item").json()
+                assert [match["id"] for match in answer["results"]] == ["item:1"]
+                assert client.get(f"/v1/nodes/user:1/{route}?type=items").status_code == 422
+            assert "'user:2'" in client.get("/v1/nodes/2").json()["detail"]

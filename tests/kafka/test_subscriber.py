@@ -9,7 +9,7 @@ import pytest
 
 from hoped import Subscriber
 from hoped.errors import HopedError
-from hoped.subscriber import UnknownNodeError
+from hoped.subscriber import UnknownNodeError, UnknownTypeError
 from tests.support.records import Topics, embedding, message, refresh
 from tests.support.topics import expire
 
@@ -55,6 +55,20 @@ def test_lookups(topics):
             graph.score("ann", "who")
         lean.wait_until_caught_up(60)
         assert (len(lean), lean.rade("ann"), lean.ambiguity("ann")) == (3, None, None)
+
+
+def test_rankings_of_one_type(topics):
+    topics.create()
+    vectors = {"user:1": [1, 0], "user:2": [9, 0], "item:1": [3, 4], "item:2": [-1, 0]}
+    topics.send(*(embedding(node, vector, vector) for node, vector in vectors.items()), refresh())
+    with Subscriber(topics.url) as graph:
+        graph.wait_until_caught_up(60)
+        assert graph.recommend("user:1", type="item") == [("item:1", 3), ("item:2", -1)]
+        assert graph.similar("user:1", 1, type="item") == [("item:1", pytest.approx(0.6))]
+        with pytest.raises(UnknownTypeError, match="'item'"):
+            graph.recommend("user:1", type="items")
+        with pytest.raises(UnknownNodeError, match="user:2"):
+            graph[2]
 
 
 def test_updates_come_once_with_the_newest_vectors_and_end_at_close(topics):

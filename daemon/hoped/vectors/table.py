@@ -4,8 +4,9 @@ Scans use `vecdot`, which stays on the calling thread. A matrix product would wa
 """
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,7 +18,6 @@ from hoped.vectors.ranking import Best, Ranking
 from hoped_solver.arrays import Flags, Floats, RowOverlay, Rows, Vectors, grown, norms
 
 Side = Literal["source", "target", "both"]
-_Halves = Sequence[Vectors] | Mapping[int, Vectors] | Vectors  # by SOURCE and TARGET
 
 _HALVES = {"source": (SOURCE,), "target": (TARGET,), "both": (SOURCE, TARGET)}
 _BLOCK = 4096  # rows gathered at once: they fit the cache, and hold the lock well under a millisecond
@@ -193,27 +193,29 @@ class VectorTable:
             return best.ranking()
         units = (query / np.linalg.norm(query)).astype(np.float32)
 
-        def cosines(vectors: _Halves, norms: Vectors) -> tuple[Rows, Vectors]:
-            products: Any = sum(np.vecdot(vectors[half], unit) for half, unit in zip(halves, units, strict=True))
-            lengths = np.hypot.reduce(norms[halves], axis=0)
-            nonzero = np.flatnonzero(lengths)
-            return nonzero, products[nonzero] / lengths[nonzero]
+        def products(vectors: Iterable[Vectors]) -> Vectors:
+            """Of the query with the `halves` of some rows."""
+            summed: Vectors = reduce(np.add, map(np.vecdot, vectors, units, strict=True))
+            return summed
 
         used, slot_of = self._snapshot()
-        base, lengths, members = self._base.halves, self._base.index().norms, self._base.rows(kind)
-        if members is None or len(members) * _GATHER_COST > len(self._base):
-            rows, scores = cosines(base, lengths)
-            kept = slice(None) if kind is None else kind.has(rows)
-            best.offer(*_not_overlaid(rows[kept], scores[kept], slot_of, used))
+        base, lengths = [self._base.halves[half] for half in halves], self._base.index().norms
+        if (rows := self._base.rows(kind)) is None:
+            rows, scores = _cosines(products(base), lengths[halves])
         else:
-            for rows in _blocks(members):
-                nonzero, scores = cosines({half: base[half].take(rows, axis=0) for half in halves}, lengths[:, rows])
-                best.offer(*_not_overlaid(rows[nonzero], scores, slot_of, used))
+            if len(rows) * _GATHER_COST > len(self._base):
+                found = products(base)[rows]
+            else:
+                parts = np.array_split(rows, len(rows) // _BLOCK + 1)
+                found = np.concatenate([products(half.take(part, axis=0) for half in base) for part in parts])
+            nonzero, scores = _cosines(found, lengths.take(rows, axis=1)[halves])
+            rows = rows[nonzero]
+        best.offer(*_not_overlaid(rows, scores, slot_of, used))
         for slots in _blocks(self._of_kind(np.arange(1, used), kind)):
             with self._lock:
                 pairs, lengths = self._overlay.values.take(slots, axis=0), self._overlay_norms[slots].T
                 rows = self._overlay.row_of[slots]
-            nonzero, scores = cosines(pairs.swapaxes(0, 1), lengths)
+            nonzero, scores = _cosines(products(pairs[:, half] for half in halves), lengths[halves])
             best.offer(rows[nonzero], scores)
         ranking = best.ranking()
         return Ranking(ranking.rows, ranking.scores.clip(-1, 1))
@@ -235,6 +237,13 @@ class VectorTable:
         if now < self._now:
             self._now = now
             self._base.forget_standings()
+
+
+def _cosines(products: Vectors, half_norms: Vectors) -> tuple[Rows, Vectors]:
+    """The places of the nonzero vectors, and their cosines."""
+    lengths = np.hypot.reduce(half_norms, axis=0)
+    nonzero = np.flatnonzero(lengths)
+    return nonzero, products[nonzero] / lengths[nonzero]
 
 
 def _blocks(rows: Rows) -> Iterator[Rows]:

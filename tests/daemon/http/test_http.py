@@ -131,6 +131,27 @@ def test_similar_ranks_by_cosine(client, side, vectors):
     assert results(client.get("/v1/nodes/x/similar", params={"k": 5, "side": side})) == expected
 
 
+def test_every_form_of_a_ranking_takes_a_type():
+    ids = [node and f"{'user' if row % 3 else 'item'}:{row}" for row, node in enumerate(IDS)]
+    with serving(ArrayView(ids, SOURCE, TARGET)) as url, httpx.Client(base_url=f"{url}/v1") as client:
+
+        def ask(method, path, **values):
+            if method == "POST":
+                return client.post(path, params={"id": "user:1"}, json=values)
+            return client.get(path, params={"id": "user:1", **values})
+
+        for route in ("GET", "recommend"), ("POST", "recommend"), ("GET", "similar"):
+            for start in "nodes/user:1", "nodes/user%3A1", "node":
+                form = route[0], f"{start}/{route[1]}"
+                items = [match for match in results(ask(*form, k=99)) if match[0].startswith("item:")]
+                assert results(ask(*form, k=5, type="item")) == items[:5]
+                typo = ask(*form, type="items")
+                assert typo.status_code == 422 and "the nearest are 'item', 'user'" in typo.json()["detail"]
+        assert "type in the body" in client.post("nodes/user:1/recommend?type=item", json={}).json()["detail"]
+        bare = client.get("nodes/1/recommend?type=item")
+        assert bare.status_code == 404 and "as in 'user:1'" in bare.json()["detail"]
+
+
 @pytest.mark.parametrize("route", ["recommend", "similar"])
 def test_a_zero_vector_gets_a_plain_answer(client, route):
     response = client.get(f"/v1/nodes/zero/{route}")

@@ -104,6 +104,20 @@ def test_the_page_shows_every_part_and_keeps_markup_as_text(browser):
         expect(page.get_by_role("alert")).to_have_text("the input cannot be reached")
 
 
+def test_the_page_follows_ids_that_have_a_type(browser):
+    vectors = communities().table.read(np.arange(300))
+    view = ArrayView([f"{'user' if row % 2 else 'item'}:{row}" for row in range(300)], *vectors)
+    with serving(view) as url, opened(browser, url) as page:
+        expect(page.locator("#map-count")).to_have_text("300 of 300 nodes")
+        search(page, "7")
+        expect(page.locator("#node")).to_contain_text("with its type")
+        search(page, "user:7")
+        expect(page.locator("#node h2")).to_have_text("user:7")
+        best = httpx.get(f"{url}/v1/nodes/user:7/recommend").json()["results"][0]["id"]
+        page.locator("[data-part=recommended] .id").first.click()
+        expect(page.locator("#node h2")).to_have_text(best)
+
+
 def test_the_map_separates_communities_and_moves_only_what_changed(browser):
     view = communities()
     with serving(view) as url, opened(browser, url) as page:

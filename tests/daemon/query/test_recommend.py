@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hoped.model.events import DELETE, ERASE
+from hoped.model.node_kinds import Kind, NodeKinds
 from hoped.query import queries
 from hoped.subscriber.mirror import Mirror
 from hoped.vectors import store
@@ -204,11 +205,16 @@ def test_the_early_end_of_a_scan_misses_no_trending_target(seed):
     target, popularity = drawn(rows, 0)
     table = VectorTable(target.copy(), target.copy(), popularity.copy())
     table.prepare()
-    table.most_popular(5, np.zeros(0, int), 0)
+    third = Kind("third", NodeKinds())
+    third.kinds.assign_many(np.arange(rows), ["third", "rest"], np.sign(np.arange(rows) % 3))
+    for kind in None, third:
+        table.most_popular(5, np.zeros(0, int), 0, kind)
     newer = np.union1d(rng.choice(rows, 5000), np.argsort(popularity[:, 2])[-100:])
     target[newer], popularity[newer] = drawn(len(newer), 3)
     table.write(newer, target[newer], target[newer], popularity[newer])
     recent = popularity[:, 1] * np.exp2((popularity[:, 2] - popularity[:, 2].max()) / 2)
     query = rng.normal(size=4).astype(np.float32)
-    assert table.top_targets(query, 50).rows.tolist() == np.argsort(-(target @ query) * (1 + 10 * recent))[:50].tolist()
-    assert table.most_popular(50, np.zeros(0, int), 0).rows.tolist() == np.argsort(-recent)[:50].tolist()
+    for kind, step in (None, 1), (third, 3):
+        best, popular = (step * np.argsort(-s[::step])[:50] for s in ((target @ query) * (1 + 10 * recent), recent))
+        assert table.top_targets(query, 50, kind=kind).rows.tolist() == best.tolist()
+        assert table.most_popular(50, np.zeros(0, int), 0, kind).rows.tolist() == popular.tolist()

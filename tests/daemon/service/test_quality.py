@@ -1,11 +1,12 @@
 """Live quality, against ranks made here from the vectors as they were before each edge."""
 
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from hoped.model.events import DELETE
+from hoped.model.events import DELETE, EventBatch
 from hoped.service import quality
 from hoped.service.view import DaemonView
 from tests.support.rig import Rig, people
@@ -45,6 +46,27 @@ def test_each_new_edge_is_ranked_before_it_is_applied(rig, monkeypatch):
     assert (found.samples, found.vectors, found.popularity) == (len(hits), vectors, popularity)
     assert vectors > popularity > 0
     assert f'hoped_next_edge_hit_ratio{{method="popularity"}} {popularity}'.encode() in view.metrics()
+
+
+@pytest.mark.parametrize("types", [None, "user,item"])
+def test_with_types_an_edge_is_ranked_among_its_targets_kind(tmp_path, monkeypatch, types):
+    """Views of items and follows of users, in one graph."""
+    monkeypatch.setattr(quality, "CPU_SHARE", 1e9)
+    pairs = [(f"user:{a}", f"{'item' if place % 3 else 'user'}:{b}") for place, (a, b) in enumerate(PAIRS)]
+    rig, hits = Rig(tmp_path, dim=16, rade=False, ambiguity=False, types=types), []
+    rig.apply(pairs[:6700])
+    rig.settle()
+    vectors, meter = rig.own(), quality.QualityMeter(rig.engine, rig.daemon.metrics)
+    degrees = Counter(target for _, target in pairs[:6700])
+    for source, target in pairs[6700:]:
+        if source in vectors and vectors[source]["source"].any():
+            meter.sample(EventBatch.of([source], [target]))
+            known = {source, *(end for start, end in pairs[:6700] if start == source)}
+            others = sorted(node for node in vectors.keys() - known if not types or node[:4] == target[:4])
+            scores = {node: vectors[source]["source"] @ vectors[node]["target"] for node in others}
+            hits.append([target in sorted(others, key=lambda node: -by[node])[:100] for by in (scores, degrees)])
+    assert len(hits) > 100
+    assert (meter.latest.samples, meter.latest.vectors, meter.latest.popularity) == (len(hits), *np.mean(hits, axis=0))
 
 
 @pytest.mark.parametrize("cost", [0.0005, 0.2])

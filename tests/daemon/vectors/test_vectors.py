@@ -3,6 +3,7 @@ import threading
 import numpy as np
 import pytest
 
+from hoped.model.node_kinds import Kind, NodeKinds
 from hoped.vectors.table import VectorTable
 
 
@@ -65,6 +66,21 @@ def test_searches_equal_a_full_scan(rows, skew):
             norms = np.linalg.norm(matrix.astype(np.float64), axis=1)
             cosines = matrix @ vector / np.maximum(norms, 1e-300) / np.linalg.norm(vector)
             assert_top(table.most_similar(*query, k, exclude, side), cosines, allowed & (norms > 0), k, 1e-5)
+
+
+@pytest.mark.parametrize("skew", [0, 2])
+def test_searches_of_a_common_or_a_rare_kind_equal_a_full_scan(skew):
+    rng, names, kinds = np.random.default_rng(skew), ["common", "some", "rare"], NodeKinds()
+    table, source, target = overlaid_table(rng, 120_000, dim=32, skew=skew)
+    places = rng.choice(3, len(source), p=[0.8, 0.1995, 0.0005])
+    kinds.assign_many(np.arange(len(source)), names, places)
+    query = rng.normal(size=(2, 32)).astype(np.float32)
+    scores, joined = target.astype(np.float64) @ query[0], np.hstack([source, target], dtype=np.float64)
+    cosines = joined @ query.ravel() / np.maximum(np.linalg.norm(joined, axis=1), 1e-300) / np.linalg.norm(query)
+    for place, kind in enumerate(Kind(name, kinds) for name in names):
+        own = places == place
+        assert_top(table.top_targets(query[0], 100, kind=kind), scores, own & target.any(axis=1), 100, 1e-4)
+        assert_top(table.most_similar(*query, 100, kind=kind), cosines, own & joined.any(axis=1), 100, 1e-5)
 
 
 def test_very_short_vectors_are_ranked():
