@@ -2,11 +2,11 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from hoped.graph import kernels
 from hoped.graph.buckets import random_seed, with_room
 from hoped.graph.kernels import HEAP, ROWS, SPARE, Bytes, Int32, Int64, Words
+from hoped.graph.kind_kernels import measure_kinds
 from hoped.model.node_kinds import NodeKinds
 from hoped_solver.arrays import Flags, Rows, grown
 
@@ -106,8 +106,8 @@ class IdTable:
     def _note_kinds(self, rows: Rows) -> None:
         for start in range(0, len(rows), _KINDS_AT_ONCE):
             part = rows[start : start + _KINDS_AT_ONCE]
-            colons = pc.find_substring(self.texts(part), ":").to_numpy()  # in bytes; -1 without one
-            kinds = _as_texts(*self._starts(part, np.maximum(colons, 0))).dictionary_encode()
+            measure_kinds(self._spans[part], self._heap, lengths := np.zeros(len(part), np.int64))
+            kinds = _as_texts(*self._starts(part, lengths)).dictionary_encode()
             self.kinds.assign_many(part, kinds.dictionary.to_pylist(), kinds.indices.to_numpy())
 
     def _starts(self, rows: Rows, lengths: Int64) -> tuple[Int64, Bytes]:

@@ -65,9 +65,12 @@ class NodeKinds:
     def _admit(self, last_row: int, kinds: Sequence[str]) -> None:
         self._rows = max(self._rows, last_row + 1)
         self._hashes = grown(self._hashes, self._rows)
+        for key in self._members.keys() & map(hash, kinds):
+            del self._members[key]
         for kind in kinds:
-            self._members.pop(hash(kind), None)
-            if len(self._names) < REMEMBERED_KINDS and 0 < len(kind) <= _LONGEST_NAME:
+            if len(self._names) == REMEMBERED_KINDS:
+                break
+            if 0 < len(kind) <= _LONGEST_NAME:
                 self._names[kind] = None
 
 
