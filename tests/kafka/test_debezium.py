@@ -24,6 +24,8 @@ from tests.support.history import saved_weights
 from tests.support.topics import EAGER_COMPACTION, configure, consume, produce
 from tests.support.waiting import wait_for
 
+pytest_plugins = ["tests.support.registry"]
+
 MANUAL = (Path(__file__).parents[2] / "docs" / "debezium.md").read_text()
 CONNECTOR = dict(line.split("=") for line in re.search(r"```properties\n(.*?)```", MANUAL, re.DOTALL)[1].splitlines())
 PLAIN = "id serial PRIMARY KEY, a int NOT NULL, b int NOT NULL, w float8, t timestamptz"
@@ -36,10 +38,14 @@ TABLES = {
     "paired": "id serial, a text, b int, w real, t date, PRIMARY KEY (a, b)",
     "halved": "id serial, a int, b int NOT NULL, w int, t timestamp(3), PRIMARY KEY (a, id)",
     "keyless": "id serial, a int, b int, w int, t timestamptz",
+    "avro": "id serial PRIMARY KEY, a numeric(30) NOT NULL DEFAULT 5, b numeric, w numeric(8, 2), t timestamp",
+    "avro_paired": "id serial, a text, b numeric(9), w real, t date, PRIMARY KEY (a, b)",
+    "avro_rewritten": "id serial PRIMARY KEY, a int NOT NULL, b int NOT NULL, w numeric, t timestamptz",
     "rewritten": "id serial PRIMARY KEY, a numeric(9) NOT NULL, b int NOT NULL, w numeric(8, 2), t timestamp",
     "flattened": PLAIN,
 }
 FLATTENING = {"transforms": "flat", "transforms.flat.type": "io.debezium.transforms.ExtractNewRecordState"}
+REWRITING = FLATTENING | {"transforms.flat.delete.tombstone.handling.mode": "rewrite"}
 FIELDS = {"envelope": "debezium", "source": "a", "target": "b", "weight": "w", "time": "t"}
 VARIABLES = {f"HOPED_FIELDS_{name.upper()}": value for name, value in FIELDS.items()}
 ROWS = "INSERT INTO {0} (a, b, w, t) SELECT n % 37, n % 23, n % 7 + 1.25, '2024-01-01'::date + n FROM generate_series"
@@ -53,24 +59,34 @@ CHANGES = [
 ]
 
 
+def in_avro(registry):
+    """The converters' settings from the manual's page on Avro."""
+    page = (
+        (Path(__file__).parents[2] / "docs" / "avro.md").read_text().replace("http://registry:8080", registry.address)
+    )
+    lines = re.search(r"```properties\n(.*?)```", page, re.DOTALL)[1].splitlines()
+    return dict(line.replace("value", part, 1).split("=") for line in lines for part in ("key", "value"))
+
+
 @pytest.fixture(scope="module")
-def database(broker, tmp_path_factory):
-    prefix = unique_name()
+def database(broker, registry, tmp_path_factory):
+    prefix, avro = unique_name(), in_avro(registry)
+    groups = {
+        "enveloped": (list(TABLES)[:8], {}),
+        "avro": (["avro", "avro_paired"], avro),
+        "avro_rewritten": (["avro_rewritten"], avro | REWRITING),
+        "rewritten": (["rewritten"], REWRITING),
+        "flattened": (["flattened"], FLATTENING),
+    }
 
     def connector(name, tables, settings):
         own = {"name": name, "slot.name": name, "topic.prefix": prefix + name}
         return CONNECTOR | own | {"table.include.list": ",".join(f"public.{table}" for table in tables)} | settings
 
     def topic(table):
-        return f"{prefix}{table if table in ('rewritten', 'flattened') else 'enveloped'}.public.{table}"
+        return next(f"{prefix}{name}.public.{table}" for name, (tables, _) in groups.items() if table in tables)
 
-    connectors = (
-        connector("enveloped", list(TABLES)[:-2], {}),
-        connector(
-            "rewritten", ["rewritten"], FLATTENING | {"transforms.flat.delete.tombstone.handling.mode": "rewrite"}
-        ),
-        connector("flattened", ["flattened"], FLATTENING),
-    )
+    connectors = [connector(name, *group) for name, group in groups.items()]
     with Postgres() as postgres:
         for table, columns in TABLES.items():
             postgres.sql(f"CREATE TABLE {table} ({columns}); {FILL.format(table)}")
@@ -106,12 +122,13 @@ class Follower:
 
 
 @pytest.mark.parametrize("table", list(TABLES)[2:])
-def test_after_each_kind_of_change_and_a_rebuild_the_graph_is_the_table(broker, database, table):
+def test_after_each_kind_of_change_and_a_rebuild_the_graph_is_the_table(broker, registry, database, table):
     url = broker.url(database.topic(table))
     settings = {"fields": FIELDS, "repeats": "set" if table == "keyless" else "sum"}
+    settings["schema_registry"] = registry.url if table.startswith("avro") else None
     with closing(Follower(url, **settings)) as live:
         live.reach(edges_of(database, table))
-        for statements in CHANGES[: -1 if table in ("rewritten", "flattened") else None]:
+        for statements in CHANGES[: -1 if table.endswith(("rewritten", "flattened")) else None]:
             database.sql(statements.format(table))
             live.reach(edges_of(database, table))
     with closing(Follower(url, **settings, window="10000d")) as rebuilt:

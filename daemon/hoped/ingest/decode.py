@@ -42,8 +42,8 @@ class Decoder:
         self._fields, self._needs_time, self._kinds = fields, needs_time, kinds
         self._doubts_dates = dates.are_doubted(fields, needs_time or passes_time_on)
         self._names = {part: getattr(fields, part) for part in PARTS}
-        self._events = _events_type(self._names) if fields.envelope == "none" else None
-        self._direct = msgspec.json.Decoder(self._events).decode if self._events else None
+        self._event = event = _event_type(self._names) if fields.envelope == "none" else None
+        self._direct = msgspec.json.Decoder(event | list[event]).decode if event else None  # type: ignore[valid-type]
         self._changes = ChangeReader(fields)
         self._watches_times = needs_time and bool(fields.time)
 
@@ -116,7 +116,7 @@ class Decoder:
             if direct and value and len(value) <= most_bytes:
                 try:
                     if schemas and isinstance(avro := schemas.get(value[:HEADER]), AvroSchema):
-                        add(msgspec.convert(avro.read(value), self._events))
+                        add(self._converted(avro.read(value)))
                     else:
                         add(direct(value))
                     continue
@@ -126,6 +126,12 @@ class Decoder:
             events, indices[record] = self._take_apart(value, record, key_and_time, schemas, faults)
             add(events)
         return records, indices, faults
+
+    def _converted(self, parsed: Any) -> Any:
+        """msgspec is quick with a plain class, and would work out a union again for each call."""
+        if type(parsed) is list:
+            return [msgspec.convert(item, self._event) for item in parsed]
+        return msgspec.convert(parsed, self._event)
 
     def _take_apart(
         self, value: bytes | None, record: int, key_and_time: _KeyAndTime | None, schemas: Schemas, faults: list[Fault]
@@ -196,17 +202,16 @@ def _without(batch: EventBatch, problems: Problems) -> EventBatch:
     return rows_of(replace(batch, source=source, target=target), ~bad | voided)
 
 
-def _events_type(names: dict[str, str]) -> Any:
-    """What msgspec can decode a record straight into, where the names are plain keys."""
+def _event_type(names: dict[str, str]) -> Any:
+    """What msgspec can decode an event straight into, where the names are plain keys."""
     keys = {part: name or f"unread {part} of hoped" for part, name in names.items()}
     if any("." in key for key in keys.values()):
         return None
     parts = [(part.name, Any, part.default) for part in msgspec.structs.fields(RawEvent) if part.name in keys]
     try:
-        event: Any = msgspec.defstruct("RawEvent", parts, rename=keys, gc=False)
+        return msgspec.defstruct("RawEvent", parts, rename=keys, gc=False)
     except ValueError:  # two parts share a key, or a key needs escapes
         return None
-    return event | list[event]
 
 
 def load(value: bytes | None) -> Any:
