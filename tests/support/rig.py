@@ -91,7 +91,9 @@ class MemorySink:
 
 
 class Rig:
-    def __init__(self, folder, source=None, sink=None, **settings):
+    def __init__(self, folder, source=None, sink=None, sources=None, **settings):
+        """`sources` has one for each of the settings' `inputs`, by its address."""
+        self.sources, self.daemon = sources, None
         self.folder, self.source, self.sink = StateFolder(folder), source or MemoryInput(), sink or MemorySink()
         self._settings = {"dim": 8, "rade_dim": 8}
         self.restart(**settings)
@@ -99,15 +101,27 @@ class Rig:
     def restart(self, **changes):
         """As after a crash: only the folder, the input and the output are left. It returns once caught up."""
         self._settings |= changes
+        self.close()
+        sources = [self.sources[entry["input"]] for entry in self._settings.get("inputs", ())] or [self.source]
         self.folder.release()
         self.folder = StateFolder(self.folder.path)
         try:
-            self.daemon = Daemon(Settings(**self._settings), self.source, copy.copy(self.sink), self.folder)
+            self.daemon = Daemon(Settings(**self._settings), sources, copy.copy(self.sink), self.folder)
             self.engine, self.outbox = self.daemon.engine, self.daemon.publisher.outbox
             self.daemon.start_up()
         except Exception:
             self.folder.release()
             raise
+
+    def close(self):
+        """Ends the threads of several inputs."""
+        if self.daemon:
+            self.daemon.inputs.close()
+
+    def catch_up(self):
+        self.daemon.inputs.catch_up()
+        while not self.daemon.intake.step():
+            pass
 
     def apply(self, pairs, op=ADD, **columns):
         self.source.add(pairs, op, **columns)

@@ -10,7 +10,7 @@ import numpy as np
 
 from hoped.errors import HopedError
 
-FORMAT = 3
+FORMAT = 4
 _MANIFEST = "manifest.json"
 
 

@@ -6,9 +6,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from hoped.engine.inputs import InputState
 from hoped.engine.saved import SavedEngine
 from hoped.engine.state import EngineState
 from hoped.graph import GraphRules
+from hoped.model.records import BACKFILL
 from hoped.publish.saved import OutputState, SavedOutbox
 
 Arrays = dict[str, np.ndarray]
@@ -41,6 +43,8 @@ class Checkpoint:
     def decode(cls, version: int, text: bytes, arrays: Arrays) -> Checkpoint:
         """`version` is the format's."""
         content = msgspec.json.decode(text, type=_Content)
+        if version < 4:
+            content.engine = _with_its_one_input(content.engine, msgspec.json.decode(text)["engine"]["position"])
         graph, embedding, ledgers = (_under(prefix, arrays) for prefix in ("graph/", "embedding/", LEDGERS))
         if version == 1:
             _upgrade_from_1(graph, ledgers)
@@ -50,6 +54,13 @@ class Checkpoint:
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def _with_its_one_input(state: EngineState, position: dict[str, Any] | None) -> EngineState:
+    one = InputState(
+        position=position, backfilled=BACKFILL in state.inputs, events=state.events, rejected=state.rejected
+    )
+    return msgspec.structs.replace(state, by_input=(one,))
 
 
 def _upgrade_from_1(graph: Arrays, ledgers: Arrays) -> None:

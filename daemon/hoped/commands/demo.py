@@ -60,9 +60,10 @@ class SyntheticSource:
 
 def demo(settings: Settings, duration: float | None) -> None:
     defaults = {"refresh_every": 2.0} if "refresh_every" not in settings.model_fields_set else {}
-    settings = settings.model_copy(update=defaults | {"window": None, "half_life": None, "backfill": None})
+    stream = {"input": "synthetic", "inputs": (), "types": "none", "window": None, "half_life": None, "backfill": None}
+    settings = settings.model_copy(update=defaults | stream)
     with activity("getting ready (the first run compiles for about ten seconds)"):
         compile_kernels(settings)
     log.info("streaming a synthetic social graph of %s people; Ctrl-C stops", f"{NODES:,}")
     with tempfile.TemporaryDirectory(prefix="hoped-demo-") as state:
-        serve(Daemon(settings, SyntheticSource(), None, StateFolder(Path(state))), duration)
+        serve(Daemon(settings, [SyntheticSource()], None, StateFolder(Path(state))), duration)

@@ -10,23 +10,31 @@ from hoped.checkpoint.folder import StateFolder
 from hoped.errors import HopedError
 from hoped.http.server import HttpServer
 from hoped.kafka.address import KafkaAddress
+from hoped.kafka.erase_order import EraseOrder
 from hoped.model.sink import Sink
 from hoped.model.source import Source
 from hoped.service.daemon import Daemon
 from hoped.service.view import DaemonView
 from hoped.settings import Settings
+from hoped.settings.inputs import kinds_in
 
 log = logging.getLogger(__name__)
 
 
 def run(settings: Settings) -> None:
-    if settings.input is None or settings.state is None:
-        missing = "input" if settings.input is None else "state"
+    if (no_input := not (settings.input or settings.inputs)) or settings.state is None:
+        missing = "input" if no_input else "state"
         raise HopedError(f"give --{missing}, or set HOPED_{missing.upper()}: hoped run --input SOURCE --state DIR")
-    _check_output_is_not_input(settings.input, settings.output)
-    source = _source(settings.input, settings)
+    entries = settings.all_inputs
+    for entry in entries:
+        _check_output_is_not_input(entry.input, settings.output)
+    if len({bool(kinds_in(entry.types)) for entry in entries}) > 1:
+        log.warning("only some inputs have types: an id like 7 in the others is another node than user:7")
+    adds_up_topics = settings.repeats == "sum" and sum("://" in entry.input for entry in entries) > 1
+    order = EraseOrder() if adds_up_topics else None
+    sources = [_source(entry.input, settings.for_input(entry), order) for entry in entries]
     sink = _sink(settings.output, settings) if settings.output else None
-    serve(Daemon(settings, source, sink, StateFolder(settings.state)))
+    serve(Daemon(settings, sources, sink, StateFolder(settings.state)))
 
 
 def serve(daemon: Daemon, duration: float | None = None) -> None:
@@ -43,11 +51,11 @@ def serve(daemon: Daemon, duration: float | None = None) -> None:
     daemon.run()
 
 
-def _source(address: str, settings: Settings) -> Source:
+def _source(address: str, settings: Settings, order: EraseOrder | None) -> Source:
     if "://" in address:
         from hoped.kafka.source import KafkaSource
 
-        return KafkaSource(KafkaAddress.parse(address), settings)
+        return KafkaSource(KafkaAddress.parse(address), settings, order)
     from hoped.files.source import FileSource
 
     return FileSource(Path(address), settings)

@@ -85,7 +85,7 @@ def analyse(
 
         with metrics.stage_duration.labels("ambiguity").time():
             before = previous.ambiguity if previous else None
-            scored = ambiguity(adjacency, embedding, keys=keys, previous=before, decay=snapshot.decay)
+            scored = ambiguity(snapshot.model_adjacency, embedding, keys=keys, previous=before, decay=snapshot.decay)
             ranking = _highest(scored.scores)
             splits = {row: scored.split(row) for row in ranking[:SPLITS_SENT].tolist()}
         if snapshot.nodes:

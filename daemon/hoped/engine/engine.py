@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from hoped.engine.analysis import Analysis, RowMap, analyse
 from hoped.engine.coordinates import Coordinates
+from hoped.engine.inputs import continued
 from hoped.engine.landmarks import Landmarks
 from hoped.engine.live import LiveVectors
 from hoped.engine.reader import Reader
@@ -33,11 +34,11 @@ from hoped.engine.saved import MODEL_SETTINGS, SavedEngine
 from hoped.engine.state import EngineState
 from hoped.engine.weight_checks import check_weights, name_negative_weight
 from hoped.graph import Changes, Graph, GraphRules, Snapshot
-from hoped.graph.edges import COLUMNS
-from hoped.graph.storage import graph_to_arrays
+from hoped.graph.kernels import IN, OUT
+from hoped.graph.storage import copy_buffers, graph_to_arrays
 from hoped.metrics import Metrics
 from hoped.model.events import ERASE, EventBatch
-from hoped.model.records import RefreshRecord, RejectedRecord
+from hoped.model.records import BACKFILL, RefreshRecord, RejectedRecord
 from hoped.model.source import Position
 from hoped.settings import Settings
 from hoped.vectors.table import VectorTable
@@ -55,7 +56,8 @@ class GraphSize(NamedTuple):
     nodes: int
     edges: int
     rows: int  # that the next refresh would solve for
-    table_rows: int = 0  # of a captured table
+    table_rows: int = 0  # of captured tables
+    edge_parts: int = 0  # each input's own edges, where there are several
 
 
 class Shortfalls(NamedTuple):
@@ -63,8 +65,7 @@ class Shortfalls(NamedTuple):
 
     erased_events: int
     incomplete_erases: int
-    unplaced: int
-    displaced: int
+    captured: list[tuple[int, int]]  # for each input, its table's unplaced changes and displaced rows
 
 
 class Engine:
@@ -83,8 +84,11 @@ class Engine:
         settings = saved.with_own_model(settings) if saved else settings
         self.settings, self._metrics, self._listener = settings, metrics or Metrics(), listener
         self._lock = threading.RLock()
-        new = Graph(GraphRules.of(settings), settings.trend), EngineState(graph_id=uuid.uuid4().hex), None
-        graph, self._state, embedding = saved.restore(settings) if saved else new
+        if saved:
+            graph, self._state, embedding = saved.restore(settings)
+        else:
+            self._state = EngineState(graph_id=uuid.uuid4().hex, by_input=continued((), settings.all_inputs))
+            graph, embedding = Graph(GraphRules.of(settings), settings.trend, self._state.weights), None
         self._coordinates = Coordinates()
         if saved and embedding:
             self._coordinates = Coordinates.restored(embedding, graph.ids.keys, saved.embedding)
@@ -118,15 +122,17 @@ class Engine:
     @property
     def size(self) -> GraphSize:
         graph = self._graph
-        return GraphSize(
-            graph.nodes, graph.edges, graph.nodes if graph.oversized else graph.rows, len(graph.table or ())
+        rows, table_rows = (
+            graph.nodes if graph.oversized else graph.rows,
+            sum(len(own.table or ()) for own in graph.inputs),
         )
+        return GraphSize(graph.nodes, graph.edges, rows, table_rows, graph.edge_parts)
 
     @property
     def shortfalls(self) -> Shortfalls:
-        erasures, table = self._graph.erasures, self._graph.table
-        captured = (0, 0) if table is None else (table.unplaced, table.displaced)
-        return Shortfalls(erasures.dropped, erasures.incomplete, *captured)
+        erasures, tables = self._graph.erasures, [own.table for own in self._graph.inputs]
+        captured = [(0, 0) if table is None else (table.unplaced, table.displaced) for table in tables]
+        return Shortfalls(erasures.dropped, erasures.incomplete, captured)
 
     @property
     def refresh_wanted(self) -> bool:
@@ -153,7 +159,7 @@ class Engine:
 
     @property
     def timed_partitions(self) -> list[int]:
-        """The input's partitions that have moved the event clock."""
+        """The inputs' partitions that have moved the event clock."""
         return list(self._graph.clock.partitions) if self._graph.clock else []
 
     @property
@@ -168,7 +174,7 @@ class Engine:
     @contextmanager
     def frozen(self, timeout: float = -1) -> Iterator[SavedEngine]:
         """A copy for a checkpoint. Until the block ends, the listener hears of nothing that came after it."""
-        buffers = self._graph.store.copy_buffers(*COLUMNS)
+        buffers = copy_buffers(self._graph)
         if not self._lock.acquire(timeout=timeout):
             raise TimeoutError
         try:
@@ -202,25 +208,35 @@ class Engine:
             self._coordinates = self._coordinates.overtaken_by(marks, published)
             self._anchors = anchors
 
-    def add_input(self, name: str) -> None:
+    def ends_of(self, number: int) -> tuple[pa.LargeStringArray, pa.LargeStringArray]:
+        """The ids that are sources in this input, and those that are targets."""
         with self._lock:
-            if name not in self._state.inputs:
-                self._update(inputs=(*self._state.inputs, name))
+            ids, degrees = self._graph.ids, self._graph.inputs[number].store.degrees
+            return ids.texts(np.flatnonzero(degrees[:, OUT])), ids.texts(np.flatnonzero(degrees[:, IN]))
+
+    def note_backfill(self, number: int) -> None:
+        with self._lock:
+            self._state = self._state.with_input(number, backfilled=True)
+            self._note_origin(BACKFILL)
 
     def apply(
         self,
         batch: EventBatch,
         waiting: int = 0,
         *,
+        number: int = 0,
         position: Position | None = None,
         rejections: Sequence[RejectedRecord] = (),
         arrivals: Floats | None = None,
     ) -> None:
-        """Apply events, behind which `waiting` more are known. The input goes on from `position` after them."""
+        """Apply events, behind which `waiting` more are known. Input `number` goes on from `position` after them."""
         with self._lock:
-            rows, folded = self._change(batch, waiting) if len(batch) else (np.zeros(0, np.int64), True)
+            rows, folded = self._change(batch, number, waiting) if len(batch) else (np.zeros(0, np.int64), True)
             if position is not None:
-                self._update(position=dict(position), rejected=self._state.rejected + len(rejections))
+                rejected = self._state.by_input[number].rejected + len(rejections)
+                self._state = self._state.with_input(number, position=dict(position), rejected=rejected)
+                self._update(rejected=self._state.rejected + len(rejections))
+                self._note_origin(position.get("topic_id"))
             if self._listener and (len(batch) or rejections):
                 awaited = None if folded else self._state.events
                 self._listener(Applied(*self._changed_nodes(rows), rejections, arrivals, awaited))
@@ -260,7 +276,8 @@ class Engine:
         with self._lock:
             if admit:
                 admit(self.size)
-            snapshot = self._graph.snapshot(buffers, compact=self._graph.oversized)
+            damps = self.settings.chosen_proximity().damps_weights
+            snapshot = self._graph.snapshot(buffers, compact=self._graph.oversized, damps=damps)
             self._refresh = refresh = Refresh(
                 snapshot, self._state, self._table, self._coordinates, self.settings, self._metrics
             )
@@ -327,9 +344,14 @@ class Engine:
     def _update(self, **changes: Any) -> None:
         self._state = replace(self._state, **changes)
 
-    def _change(self, batch: EventBatch, waiting: int) -> tuple[Rows, bool]:
+    def _note_origin(self, name: str | None) -> None:
+        if name and name not in self._state.inputs:
+            self._update(inputs=(*self._state.inputs, name))
+
+    def _change(self, batch: EventBatch, number: int, waiting: int) -> tuple[Rows, bool]:
         """Returns the rows whose live vectors changed, and whether those show all the events."""
-        changes, state = self._graph.apply(batch), self._state
+        changes, state = self._graph.apply(batch, number), self._state
+        self._state = state.with_input(number, events=state.by_input[number].events + len(batch))
         self._update(events=state.events + len(batch), revision=state.revision + 1)
         if ERASE in batch.op:
             self._update(has_erased=True)

@@ -19,7 +19,7 @@ class LiveVectors:
         self.typical_norms = typical_norms(embedding.lengths, snapshot.nodes)
         self.outgrown = False  # a folded vector hit the cap
         self._embedding = embedding
-        self._matrices = [(snapshot.adjacency, snapshot.decay)]  # given up once the fold-in has what it needs
+        self._matrices = [(snapshot.model_adjacency, snapshot.decay)]  # given up once the fold-in has what it needs
 
     def prepare(self) -> None:
         """Do now what would otherwise hold up the first fold-in or query."""

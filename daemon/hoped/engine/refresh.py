@@ -45,7 +45,7 @@ def _own_order(snapshot: Snapshot) -> Rows:
 
 def _in_order(snapshot: Snapshot, order: Rows | None) -> Graph:
     if order is None:
-        return checked_graph(snapshot.adjacency, snapshot.active, snapshot.decay)
+        return checked_graph(snapshot.model_adjacency, snapshot.active, snapshot.decay)
 
     def ordered(matrix: sp.csr_array) -> sp.csr_array:
         matrix = matrix[order]
@@ -54,7 +54,9 @@ def _in_order(snapshot: Snapshot, order: Rows | None) -> Graph:
         return matrix
 
     places, decay = inverted(order, len(order)), snapshot.decay
-    return checked_graph(ordered(snapshot.adjacency), snapshot.active[order], None if decay is None else ordered(decay))
+    return checked_graph(
+        ordered(snapshot.model_adjacency), snapshot.active[order], None if decay is None else ordered(decay)
+    )
 
 
 class Refresh:

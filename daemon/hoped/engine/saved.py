@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from hoped.engine.inputs import continued
 from hoped.engine.state import EngineState
 from hoped.errors import HopedError
 from hoped.graph import Graph, GraphRules
 from hoped.graph.storage import graph_from_arrays
-from hoped.settings import Settings
+from hoped.settings import InputSettings, Settings
 from hoped_solver import Embedding
 
 log = logging.getLogger(__name__)
@@ -29,9 +30,14 @@ class SavedEngine:
     embedding: dict[str, np.ndarray]  # empty before the first refresh
 
     def own_settings(self, settings: Settings) -> Settings:
-        """`settings`, with the graph's rules and the model as they were saved."""
+        """`settings`, with the graph's rules, its inputs and the model as they were saved."""
         trend = {"trend": self.state.last_refresh.trend if self.state.last_refresh else None}
-        return settings.model_copy(update=dataclasses.asdict(self.rules) | self.model | trend)
+        inputs = tuple(
+            InputSettings(input=one.name or "unnamed", name=one.name, types=one.types, weight=one.weight)
+            for one in self.state.by_input
+            if one.name is not None or len(self.state.by_input) == 1
+        )
+        return settings.model_copy(update=dataclasses.asdict(self.rules) | self.model | trend | {"inputs": inputs})
 
     def with_own_model(self, settings: Settings) -> Settings:
         """`settings`, with the saved proximity and its parameter if they name none."""
@@ -42,7 +48,7 @@ class SavedEngine:
     def restore(self, settings: Settings) -> tuple[Graph, EngineState, Embedding | None]:
         """A new dim or proximity starts a new epoch."""
         _check_rules(self.rules, GraphRules.of(settings))
-        state, embedding = self.state, None
+        state, embedding = replace(self.state, by_input=continued(self.state.by_input, settings.all_inputs)), None
         changed = {name for name, value in self.model.items() if getattr(settings, name) != value}
         if changed & {"dim", "proximity"}:
             state = replace(state, epoch=state.epoch + 1, last_refresh=None)
@@ -56,9 +62,12 @@ class SavedEngine:
         last = state.last_refresh
         # Format 1 has no count of zero vectors, and has noise in their place.
         outdated = last and (last.trend != (settings.trend or None) or last.zero_vectors is None)
-        if state.events and (outdated or changed & {"dim", "proximity", "beta", "alpha", "tol"}):
+        reweighed = any(
+            old.events and old.weight != new for old, new in zip(self.state.by_input, state.weights, strict=False)
+        )
+        if state.events and (outdated or reweighed or changed & {"dim", "proximity", "beta", "alpha", "tol"}):
             state = replace(state, revision=state.revision + 1)
-        return graph_from_arrays(self.graph, GraphRules.of(settings), settings.trend), state, embedding
+        return graph_from_arrays(self.graph, GraphRules.of(settings), settings.trend, state.weights), state, embedding
 
 
 def _check_rules(saved: GraphRules, wanted: GraphRules) -> None:

@@ -1,11 +1,11 @@
 """What the engine must remember across a restart, besides its arrays."""
 
 import uuid
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from hoped.engine.inputs import InputState
 from hoped.engine.results import Precedent
 from hoped.model.records import RefreshRecord
 
@@ -14,7 +14,7 @@ class EngineState(Struct, kw_only=True, frozen=True):
     """The engine replaces it as a whole, so that any thread can read a consistent one without a lock."""
 
     graph_id: str | None = None  # as in a refresh record; None in a state of checkpoint format 1
-    position: dict[str, Any] | None = None  # in the input
+    by_input: tuple[InputState, ...] = ()
     inputs: tuple[str, ...] = ()  # as in a refresh record
     events: int = 0
     rejected: int = 0
@@ -35,8 +35,29 @@ class EngineState(Struct, kw_only=True, frozen=True):
         return self.revision != self.refreshed_revision
 
     @property
+    def position(self) -> object:
+        return self.by_input[0].position
+
+    @property
+    def has_read(self) -> bool:
+        """Whether it holds a position in any input."""
+        return any(one.position is not None for one in self.by_input)
+
+    @property
+    def weights(self) -> list[float]:
+        return [one.weight for one in self.by_input]
+
+    @property
     def offsets(self) -> dict[str, int]:
-        return dict(self.position.get("offsets", {})) if self.position else {}
+        """By partition; where there are several inputs, by the input's name, a slash and the partition."""
+        named = [one for one in self.by_input if one.name is not None] or self.by_input
+        if len(named) == 1:
+            return named[0].offsets
+        return {f"{one.name}/{part}": offset for one in named for part, offset in one.offsets.items()}
+
+    def with_input(self, number: int, **changes: object) -> EngineState:
+        before = self.by_input
+        return replace(self, by_input=(*before[:number], replace(before[number], **changes), *before[number + 1 :]))
 
     def continuing(self, precedent: Precedent) -> EngineState:
         """Versions, epochs and slot tables never fall. An epoch goes on only if it is known to fit."""

@@ -18,7 +18,7 @@ class Changes:
 
     pairs: Int32
     deltas: Floats
-    after: Floats  # each one's new weight, and the decay that lies in it
+    after: Floats  # each one's new weight as a model that damps takes it, and the decay that lies in it
 
     @classmethod
     def joined(cls, parts: Sequence[Changes]) -> Changes:
@@ -41,6 +41,7 @@ class Snapshot:
         ends: Int32,
         weights: Floats,
         decay: Floats | float,
+        damped: Floats | None,
         active: Flags,
         keys: Words,
         popularity: Floats,
@@ -53,12 +54,17 @@ class Snapshot:
         self.keys = keys[active] if compact else np.where(active, keys, np.uint64(0))
         self.popularity = popularity[active] if compact else popularity
         self.nodes = int(np.count_nonzero(active))
-        self._edges = [(ends, weights, decay)]  # given up once the matrix is built
+        self._edges = [(ends, weights, decay, damped)]  # given up once the matrix is built
 
     @property
     def adjacency(self) -> sp.csr_array:
         """Rows × rows, with sorted indices. A row that holds no node is empty."""
         return self._built[0]
+
+    @property
+    def model_adjacency(self) -> sp.csr_array:
+        """What the solver takes. It differs from `adjacency` only where inputs are weighed after a model's damping."""
+        return self._built[2]
 
     @property
     def decay(self) -> sp.csr_array | None:
@@ -72,8 +78,8 @@ class Snapshot:
         return self._row_of[graph_rows]
 
     @cached_property
-    def _built(self) -> tuple[sp.csr_array, sp.csr_array | None]:
-        ends, weights, decay = self._edges.pop()
+    def _built(self) -> tuple[sp.csr_array, sp.csr_array | None, sp.csr_array]:
+        ends, weights, decay, damped = self._edges.pop()
         held = slice(None) if ends.min(initial=0) >= 0 else ends[:, OUT] >= 0
         ends = ends[held]
         weights *= decay
@@ -83,7 +89,9 @@ class Snapshot:
         def matrix(values: NDArray[np.floating]) -> sp.csr_array:
             return sp.csr_array((values, (ends[:, OUT], ends[:, IN])), shape=(len(self.active),) * 2)
 
-        return matrix(_narrowed(weights[held])), None if isinstance(decay, float) else matrix(decay[held])
+        adjacency = matrix(_narrowed(weights[held]))
+        for_model = adjacency if damped is None else matrix(_narrowed((damped * decay)[held]))
+        return adjacency, None if isinstance(decay, float) else matrix(decay[held]), for_model
 
 
 def _narrowed(weights: Floats) -> NDArray[np.floating]:

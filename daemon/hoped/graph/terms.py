@@ -33,11 +33,11 @@ class Terms:
         kernels.change_terms(slots, clearing, adding, weights, times, self._first, self._pool, self._counters, added)
         self._times.note(added, times, len(self.pool))
 
-    def expire(self, cutoff: float, decay_rate: float) -> Int32:
-        """Drop the terms before `cutoff`, and sum their edges anew. Returns those edges' slots."""
+    def expire(self, cutoff: float, decay_rate: float) -> tuple[Int32, Floats]:
+        """Drop the terms before `cutoff`, and sum their edges anew. Returns their slots, old weights and old times."""
         slots: Int32 = np.unique(self.pool["slot"][self._times.take_before(cutoff, self.pool["time"])])
         store, lists = self._store, (self._first, self._pool, self._counters)
-        before = store.weight[slots]
+        before = np.column_stack((store.weight[slots], store.time[slots]))
         kernels.expire_terms(slots, cutoff, decay_rate, *lists, store.weight, store.time)
-        store.count_signs(store.ends[slots], before <= 0, store.weight[slots] <= 0)
-        return slots
+        store.count_signs(store.ends[slots], before[:, 0] <= 0, store.weight[slots] <= 0)
+        return slots, before

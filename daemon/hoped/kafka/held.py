@@ -1,7 +1,7 @@
 """Records that are fetched and not yet delivered: a poll may bring too many, or one partition's too early."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -49,9 +49,11 @@ class HeldRecords:
     """With a `lead`, records go out in the order of their timestamps, and none goes more than so many seconds ahead of
     a partition that has unread ones. So a rebuild sees the partitions much as the live daemon did."""
 
-    def __init__(self, lead: float | None) -> None:
+    def __init__(self, lead: float | None, find_erases: Callable[[Records], NDArray[np.bool_]] | None = None) -> None:
+        """`find_erases` is needed for `clear_until`."""
         self.cursors: dict[TopicPartition, Cursor] = {}  # of the partitions that have held records
-        self._lead = lead
+        self._lead, self._find_erases = lead, find_erases
+        self._may_erase: dict[TopicPartition, NDArray[np.bool_]] = {}  # ends where the held records end
         self._records: dict[TopicPartition, Records] = {}
         self._turns: dict[TopicPartition, NDArray[np.int64]] = {}  # their timestamps, made never to fall
         self._reached: dict[TopicPartition, int] = {}  # the last turn that was fetched
@@ -71,12 +73,21 @@ class HeldRecords:
             self._turns[part] = np.maximum.accumulate(np.minimum(held.numbers[:, _TIME], int(time.time() * 1000)))
             self._reached[part] = int(self._turns[part][-1])
             self.cursors[part] = Cursor(records[0].offset, NO_EPOCH)
+            if self._find_erases:
+                # Records that lie close together hold nobody back for long, so they are not looked into.
+                is_brief = np.ptp(self._turns[part]) <= 1000 * (self._lead or 0)
+                self._may_erase[part] = np.ones(len(records), np.bool_) if is_brief else self._find_erases(held)
 
-    def take(self, unread: Collection[TopicPartition]) -> Records | None:
+    def clear_until(self, unread: Collection[TopicPartition]) -> float:
+        """No erase that is still to be delivered has an earlier turn."""
+        erases = [turns[self._may_erase[part][-len(turns) :]] for part, turns in self._turns.items()]
+        return min([self._fetched_until(unread), *(float(turns[0]) for turns in erases if len(turns))])
+
+    def take(self, unread: Collection[TopicPartition], others_clear_until: float = np.inf) -> Records | None:
         """The next delivery. `unread` has the partitions with records that are still to be fetched."""
         horizon = np.inf
-        if self._lead is not None and unread:
-            horizon = min(self._reached.get(part, -np.inf) for part in unread) + 1000 * self._lead
+        if self._lead is not None:
+            horizon = min(self._fetched_until(unread), others_clear_until) + 1000 * self._lead
         due = {part: turns[: np.searchsorted(turns, horizon, "right")] for part, turns in self._turns.items()}
         if not (due := {part: turns for part, turns in due.items() if len(turns)}):
             return None
@@ -93,6 +104,9 @@ class HeldRecords:
             places = np.argsort(np.argsort(order)).tolist()
             keys, values = [keys[place] for place in places], [values[place] for place in places]
         return Records(keys, values, numbers[order])
+
+    def _fetched_until(self, unread: Collection[TopicPartition]) -> float:
+        return min((self._reached.get(part, -np.inf) for part in unread), default=np.inf)
 
     def _pop(self, part: TopicPartition, count: int) -> Records:
         records = self._records[part]

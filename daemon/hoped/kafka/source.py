@@ -1,28 +1,35 @@
 """A topic as the engine's source."""
 
 import logging
+from functools import partial
 
+import numpy as np
 from kafka import TopicPartition
+from numpy.typing import NDArray
 
 from hoped.errors import HopedError
 from hoped.kafka.address import KafkaAddress
 from hoped.kafka.cluster import Cluster
 from hoped.kafka.decoding import TopicDecoder
+from hoped.kafka.erase_order import EraseOrder
 from hoped.kafka.follower import Follower
-from hoped.kafka.held import HeldRecords
+from hoped.kafka.held import HeldRecords, Records
 from hoped.kafka.positions import NO_EPOCH, Gap
+from hoped.model.events import ERASE
 from hoped.model.source import Delivery, Position
 from hoped.settings import Settings
 
 log = logging.getLogger(__name__)
 
+_ASK_OTHERS_EVERY = 0.01
 _CAPTURED_LEAD = 600.0  # well within the time for which the graph remembers a deleted row
 
 
 class KafkaSource:
     """Reads committed records from every partition. The offsets live in the checkpoint, so there is no group."""
 
-    def __init__(self, address: KafkaAddress, settings: Settings) -> None:
+    def __init__(self, address: KafkaAddress, settings: Settings, order: EraseOrder | None = None) -> None:
+        """`order` is shared by the daemon's topics, if it has several and they add up."""
         self._topic = address.name
         self._accept_gap = settings.accept_gap
         self._decoder = TopicDecoder(address.name, settings)
@@ -31,13 +38,16 @@ class KafkaSource:
         # A sum cannot be split when its erase comes late. Under `set`, the partitions' order makes no difference.
         captured_lead = _CAPTURED_LEAD if settings.fields.envelope == "debezium" else None
         self._lead = settings.erase_margin / 2 if settings.repeats == "sum" else captured_lead
-        self._held = HeldRecords(self._lead)
+        self._order = order or EraseOrder()
+        self._number = self._order.join()
+        self._find_erases = partial(_erases, TopicDecoder(address.name, settings)) if order else None
+        self._held = HeldRecords(self._lead, self._find_erases)
         self._owed: set[TopicPartition] | None = None  # the partitions whose held records count for `caught_up`
 
     def open(self, position: Position | None) -> str | None:
         self._follower.close()
         self._follower = self._follow(position)
-        self._held, self._owed = HeldRecords(self._lead), None
+        self._held, self._owed = HeldRecords(self._lead, self._find_erases), None
         self._decoder.clear()
         self._follower.connect()
         topic_id: str | None = self._follower.positions[self._topic]["topic_id"]
@@ -53,9 +63,10 @@ class KafkaSource:
     def poll(self, timeout: float) -> Delivery:
         follower, held = self._follower, self._held
         records = None
-        if not self._decoder.is_stuck and (records := held.take(follower.waiting)) is None:
-            held.add(follower.poll(timeout, paused=held.cursors))
-            records = held.take(follower.waiting)
+        if not self._decoder.is_stuck and (records := self._take()) is None:
+            waits_for_others = self._find_erases and len(held)
+            held.add(follower.poll(min(timeout, _ASK_OTHERS_EVERY) if waits_for_others else timeout, held.cursors))
+            records = self._take()
         events, rejections = self._decoder.decode(records)
         if follower.caught_up:
             self._owed = set(held.cursors) if self._owed is None else self._owed & held.cursors.keys()
@@ -71,6 +82,12 @@ class KafkaSource:
     def close(self) -> None:
         self._follower.close()
         self._cluster.close()
+
+    def _take(self) -> Records | None:
+        unread = self._follower.waiting
+        if self._find_erases:
+            self._order.tell(self._number, self._held.clear_until(unread))
+        return self._held.take(unread, self._order.others_clear_until(self._number))
 
     def _position(self) -> Position:
         position, cursors = self._follower.positions[self._topic], self._held.cursors.items()
@@ -92,3 +109,13 @@ class KafkaSource:
         if gap.replaced:  # the held records' offsets mean nothing in the new topic
             self._held.clear()
             self._decoder.clear()
+
+
+def _erases(decoder: TopicDecoder, records: Records) -> NDArray[np.bool_]:
+    """Which records may hold an erase. Where that cannot be told now, any may."""
+    decoder.clear()
+    try:
+        events, _ = decoder.decode(records)
+    except HopedError:
+        return np.ones(len(records.values), np.bool_)
+    return np.isin(records.times, events.record_time[events.op == ERASE])

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 ADD, DELETE, ERASE = 0, 1, 2
+BACKFILL_PARTITION = -1  # which is never waited for
 NO_ID = "?"  # stands in for an end that an event does not have
 
 # For a captured change: a hash of its row's key, its `RowFlag`s, a hash of its table's name, when the connector sent it

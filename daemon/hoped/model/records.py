@@ -79,7 +79,7 @@ class RefreshRecord(Struct, kw_only=True, frozen=True):
     version: int
     epoch: int
     time: float
-    offsets: dict[str, int]  # for each input partition, the first offset that the refresh does not hold
+    offsets: dict[str, int]  # for each partition, or NAME/PARTITION, the first offset that the refresh does not hold
     inputs: tuple[str, ...] = ()  # what the graph was built from: "backfill", and the id of each topic
     graph_id: str | None = None  # random, and kept by the state that may write to this output
     nodes: int

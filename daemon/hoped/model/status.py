@@ -15,6 +15,15 @@ class NextEdges(Struct):
     popularity: float
 
 
+class InputStatus(Struct):
+    name: str
+    events: int
+    rejected: int
+    lag: int
+    offsets: dict[str, int]
+    up: bool
+
+
 class Status(Struct, kw_only=True):
     """The body of `/v1/status`. It holds no node ids."""
 
@@ -41,6 +50,7 @@ class Status(Struct, kw_only=True):
     rejected: int = 0
     input_lag: int = 0
     offsets: dict[str, int] = field(default_factory=dict)
+    inputs: list[InputStatus] = field(default_factory=list)
     publish_backlog: int = 0
     update_latency_seconds: float | None = None  # of the latest acknowledged batch
     ready: bool = False
@@ -52,5 +62,5 @@ class Status(Struct, kw_only=True):
         fields: dict[str, Any] = {"edges": 0}
         if refresh:
             fields = {name: getattr(refresh, name) for name in cls.__struct_fields__ if hasattr(refresh, name)}
-            fields |= {"refresh_seconds": refresh.seconds, "refreshed_at": refresh.time}
+            fields |= {"refresh_seconds": refresh.seconds, "refreshed_at": refresh.time, "inputs": []}
         return cls(**fields | own)

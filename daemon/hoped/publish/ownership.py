@@ -23,7 +23,7 @@ class Ownership:
 
     def __init__(self, settings: Settings, saved: EngineState, inputs: set[str]) -> None:
         self._settings, self._saved, self._inputs = settings, saved, inputs
-        self._rebuilds = saved.position is None
+        self._rebuilds = not saved.has_read
         self._replaces = False  # the user has asked for another graph's vectors to be replaced
 
     def check_origin(self, found: ReadBack) -> None:
@@ -44,13 +44,14 @@ class Ownership:
                 "the vectors, start once with a new state folder and --accept-gap"
             )
 
-    def check_start_is_kept(self, reaches_start: bool, has_vectors: bool) -> None:
-        """Refuse to replace a whole graph's vectors with a partial graph's."""
-        if reaches_start or not self._rebuilds:
-            return
-        problem = "there is no saved state, and the input no longer holds its first events"
-        if has_vectors and not self._settings.accept_gap:
-            raise HopedError(f"{problem}, so the graph behind the vectors on the output cannot be rebuilt. {_WAY_ON}")
+    def check_lost_start(self, name: str, has_vectors: bool) -> None:
+        """For an input that is new to the state. Refuse to replace a whole graph's vectors with a partial graph's."""
+        problem = f"the input {name} no longer holds its first events"
+        if self._rebuilds and has_vectors and not self._settings.accept_gap:
+            raise HopedError(
+                f"there is no saved state, and {problem}, so the graph behind the vectors on the output cannot be "
+                f"rebuilt. {_WAY_ON}"
+            )
         log.warning("%s: the graph starts with the oldest that it has", problem)
 
     def is_settled(self, found: ReadBack) -> bool:
@@ -61,7 +62,9 @@ class Ownership:
         """Once caught up. Of the `published` nodes on the output, so many are `missing` from the graph."""
         if self._rebuilds and found.last_refresh:
             for part, offset in found.last_refresh.offsets.items():
-                if (end := offsets.get(part, 0)) < offset and not self._settings.accept_gap:
+                # A record from before inputs were added does not name its one.
+                ends = [end for key, end in offsets.items() if part in (key, key.rpartition("/")[2])]
+                if (end := max(ends, default=0)) < offset and not self._settings.accept_gap:
                     self._refuse_or_replace(
                         f"hold the input's partition {part} up to offset {offset}, but it ends at {end}"
                     )

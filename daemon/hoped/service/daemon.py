@@ -4,6 +4,7 @@ import gc
 import logging
 import threading
 import time
+from collections.abc import Sequence
 from queue import SimpleQueue
 
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -14,6 +15,7 @@ from hoped.errors import HopedError
 from hoped.metrics import Metrics
 from hoped.model.sink import Sink
 from hoped.model.source import Source
+from hoped.service.inputs import Inputs, with_named_input
 from hoped.service.intake import Intake
 from hoped.service.publisher import Publisher
 from hoped.service.refresher import Refresher
@@ -29,23 +31,25 @@ _DRAINED_BY, _STOPPED_BY, _CLOSED_BY = 1.0, 2.0, 8.0
 
 
 class Daemon:
-    def __init__(self, settings: Settings, source: Source, sink: Sink | None, folder: StateFolder) -> None:
-        """Open the state. A refusal changes nothing."""
-        self.settings, self._source = settings, source
+    def __init__(self, settings: Settings, sources: Sequence[Source], sink: Sink | None, folder: StateFolder) -> None:
+        """Open the state. A refusal changes nothing. `sources` are those of the settings' inputs, in order."""
+        self.settings = settings
         self.metrics = metrics = Metrics()
         folder.claim()
         checkpoint = folder.load()
         saved, saved_outbox = (checkpoint.engine, checkpoint.outbox) if checkpoint else (None, None)
+        saved = saved and with_named_input(saved, settings, sources)
         metrics.checkpoints_damaged.set(folder.damaged)
         self.ingest = Worker("ingest", self._ingest, self._crash)
         self.publisher = Publisher(settings, sink, metrics, self._crash)
         outbox = self.publisher.outbox
         self.engine = engine = Engine(settings, saved, metrics, outbox.receive)
-        self.intake = Intake(engine, source, outbox, metrics, self.ingest)
+        self.inputs = Inputs(settings, engine.state.by_input, sources, self.ingest, self._crash)
+        self.intake = Intake(engine, self.inputs, outbox, metrics, self.ingest)
         self.saver = Saver(folder, engine, outbox, saved.state if saved else None, metrics, self._crash)
         self.refresher = Refresher(engine, self.intake, self.saver, metrics, self._crash)
         parts = self.intake, self.publisher, self.saver
-        self._startup = Startup(engine, (source, sink), parts, saved_outbox, self.ingest)
+        self._startup = Startup(engine, sink, parts, saved_outbox, self.ingest)
         if saved:
             log.info("resumed %s nodes and %s edges", f"{engine.size.nodes:,}", f"{engine.size.edges:,}")
         self.saver.gives_way_to = self.refresher.worker, self.refresher.analyst
@@ -101,7 +105,7 @@ class Daemon:
                 self.intake.step()
                 self.refresher.hurry_if_wanted()
         finally:
-            self._source.close()
+            self.inputs.close()
 
     def _start_saving(self) -> None:
         self._may_save = True

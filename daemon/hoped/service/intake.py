@@ -1,4 +1,4 @@
-"""Takes events from the source to the engine."""
+"""Takes events from the inputs to the engine."""
 
 import logging
 import time
@@ -11,10 +11,12 @@ from hoped.engine import Engine
 from hoped.errors import HopedError
 from hoped.files.reading import read_edges
 from hoped.metrics import Metrics
-from hoped.model.records import BACKFILL
-from hoped.model.source import Delivery, Source
+from hoped.model.events import BACKFILL_PARTITION
+from hoped.model.source import Delivery
 from hoped.publish.outbox import Outbox
 from hoped.service.fidelity import Fidelity
+from hoped.service.inputs import POLL, Input, Inputs
+from hoped.service.kinds_guard import KindsGuard
 from hoped.service.memory import MemoryGuard
 from hoped.service.quality import QualityMeter
 from hoped.service.worker import Worker
@@ -22,32 +24,29 @@ from hoped.service.worker import Worker
 log = logging.getLogger(__name__)
 
 IDLE_AFTER = 60.0  # a partition that is silent for so long no longer holds expiry back
-_BACKFILL_PARTITION = -1  # which is never waited for
-_POLL = 0.1
 _TIDY_EVERY = 2.0
 
 
 class Intake:
-    def __init__(self, engine: Engine, source: Source, outbox: Outbox, metrics: Metrics, worker: Worker) -> None:
-        self._engine, self._source, self._outbox, self._worker = engine, source, outbox, worker
+    def __init__(self, engine: Engine, inputs: Inputs, outbox: Outbox, metrics: Metrics, worker: Worker) -> None:
+        self._engine, self.inputs, self._outbox, self._worker = engine, inputs, outbox, worker
         self.memory = MemoryGuard(lambda: engine.settings)
         self.quality = QualityMeter(engine, metrics)
-        self.fidelity = Fidelity(engine, metrics)
-        self.lag = 0
+        self.fidelity = Fidelity(engine, inputs.each, metrics)
+        self._kinds = {one: KindsGuard(engine, one) for one in inputs.each}
         self.objection: str | None = None  # why input is paused
         self._polled_at = time.monotonic()
-        self._heard_at = {part: self._polled_at for part in engine.timed_partitions if part != _BACKFILL_PARTITION}
-        self._behind: frozenset[int] = frozenset()
+        self._heard_at = {part: self._polled_at for part in engine.timed_partitions if part != BACKFILL_PARTITION}
         self._tidied_at = 0.0
 
     def active_partitions(self) -> list[int]:
         """Those with unread events, or recent ones. Silence counts only while the input is being read."""
-        return [*self._behind, *self._recently_heard()]
+        return [*self.inputs.behind, *self._recently_heard()]
 
-    def backfill(self, path: Path) -> None:
-        """Load the file, unless the stored graph already starts with one."""
-        state = self._engine.state
-        if BACKFILL in state.inputs:
+    def backfill(self, one: Input, path: Path) -> None:
+        """Load the file, unless this input's stored edges already start with one."""
+        state = self._engine.state.by_input[one.number]
+        if state.backfilled:
             log.info("the stored graph already holds a backfill, so %s is not loaded", path)
             return
         if state.events:
@@ -56,14 +55,14 @@ class Intake:
                 "Leave --backfill out, or give a new --state folder"
             )
         log.info("loading %s", path)
-        for batch in read_edges(path, self._engine.settings):
+        for batch in read_edges(path, one.settings):
             self._worker.beat()
             if objection := self.memory.objection(self._engine.size):
                 raise HopedError(f"{path}: {objection}")
-            batch.partition[:] = _BACKFILL_PARTITION
-            self._engine.apply(batch, waiting=len(batch))
+            batch.partition[:] = BACKFILL_PARTITION
+            self._engine.apply(batch, waiting=len(batch), number=one.number)
             self._engine.tidy()
-        self._engine.add_input(BACKFILL)
+        self._engine.note_backfill(one.number)
         pa.default_memory_pool().release_unused()
 
     def step(self, waits_for_outbox: bool = True) -> bool:
@@ -73,11 +72,14 @@ class Intake:
             log.error("%s", objection)
         self.objection, caught_up = objection, False
         if objection or (waits_for_outbox and self._outbox.congested):
-            self._worker.pause(_POLL)
+            self._worker.pause(POLL)
         else:
             polled_at = time.time()
-            self._accept(delivery := self._worker.retry(lambda: self._source.poll(_POLL)), polled_at)
-            caught_up = delivery.caught_up
+            arrived = self.inputs.poll()
+            self._worker.beat()
+            if arrived:
+                self._accept(*arrived, polled_at)
+            caught_up = self.inputs.caught_up
         if time.monotonic() > self._tidied_at + _TIDY_EVERY:
             if objection:  # during a start no refresh runs, which would expire what is due
                 self._engine.expire(self.active_partitions())
@@ -85,26 +87,28 @@ class Intake:
             self._tidied_at = time.monotonic()
         return caught_up
 
-    def _accept(self, delivery: Delivery, polled_at: float) -> None:
-        engine, events = self._engine, delivery.events
-        arrivals = self._outbox.latency.arrivals(events.record_time, polled_at, drained=not delivery.lag)
-        self._worker.beat()
+    def _accept(self, one: Input, delivery: Delivery, polled_at: float) -> None:
+        engine, events, lag = self._engine, delivery.events, self.inputs.lag
+        self._kinds[one].check(events)
+        arrivals = self._outbox.latency.arrivals(events.record_time, polled_at, drained=not lag)
         if engine.settings.needs_time:
             self._note_activity(delivery)
-        if topic_id := delivery.position.get("topic_id"):
-            engine.add_input(topic_id)
         self.quality.sample(events)
         engine.apply(
-            events, delivery.lag, position=delivery.position, rejections=delivery.rejections, arrivals=arrivals
+            events,
+            lag,
+            number=one.number,
+            position=delivery.position,
+            rejections=delivery.rejections,
+            arrivals=arrivals,
         )
-        self.fidelity.note(delivery)
-        self.lag = delivery.lag
+        self.fidelity.note(one, delivery)
 
     def _note_activity(self, delivery: Delivery) -> None:
         now = time.monotonic()
         if now - self._polled_at > IDLE_AFTER / 10:  # the input was not being read, so its silence says nothing
             self._heard_at = dict.fromkeys(self._recently_heard(), now)
-        self._polled_at, self._behind = now, delivery.behind
+        self._polled_at = now
         self._heard_at |= dict.fromkeys(np.unique(delivery.events.partition).tolist(), now)
 
     def _recently_heard(self) -> list[int]:

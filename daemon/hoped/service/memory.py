@@ -20,6 +20,7 @@ _CGROUP_MOUNT = re.compile(r"^\S+ \S+ \S+ (\S+) (\S+) .* - (cgroup2?) \S* (\S+)"
 _SAFE_SHARE = 0.95
 _MEASURE_EVERY = 0.25
 _MB = 1e6
+_PER_EDGE_PART = 130  # bytes, with its copy for a checkpoint and its share of the second matrix
 _PER_TABLE_ROW = 200  # bytes, with its copy for a checkpoint
 
 
@@ -99,7 +100,8 @@ class MemoryGuard:
         return max(self.resident, self._forecast(graph, float64))
 
     def _forecast(self, graph: GraphSize, float64: bool) -> float:
-        return peak_bytes(graph.rows, graph.edges, self._settings(), float64) + _PER_TABLE_ROW * graph.table_rows
+        beside = _PER_TABLE_ROW * graph.table_rows + _PER_EDGE_PART * graph.edge_parts
+        return peak_bytes(graph.rows, graph.edges, self._settings(), float64) + beside
 
 
 def cgroup_limits(root: Path = Path("/")) -> list[int]:

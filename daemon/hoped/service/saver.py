@@ -17,7 +17,7 @@ from hoped.service.worker import Worker
 log = logging.getLogger(__name__)
 
 _LONGEST_WAIT = 60.0
-_identity = attrgetter("epoch", "graph_id", "inputs")
+_identity = attrgetter("epoch", "graph_id", "inputs", "weights")
 
 
 class Saver:
@@ -95,4 +95,4 @@ class Saver:
 
     def _fingerprint(self) -> object:
         state, forgotten = self._engine.state, self._engine.ids_forgotten
-        return state.revision, state.version, state.slot_table, state.position, forgotten, self._outbox.position
+        return state.revision, state.version, state.slot_table, state.by_input, forgotten, self._outbox.position

@@ -8,7 +8,6 @@ import numpy as np
 from hoped.engine import Engine
 from hoped.model.records import BACKFILL, Message
 from hoped.model.sink import Sink
-from hoped.model.source import Source
 from hoped.publish.ownership import Ownership
 from hoped.publish.recovery import ReadBack
 from hoped.publish.saved import SavedOutbox
@@ -30,29 +29,29 @@ class Startup:
     def __init__(
         self,
         engine: Engine,
-        ends: tuple[Source, Sink | None],
+        sink: Sink | None,
         parts: tuple[Intake, Publisher, Saver],
         saved: SavedOutbox | None,
         worker: Worker,
     ) -> None:
         self._engine, self._saved, self._worker = engine, saved, worker
-        self._source, self._sink = ends
         self._intake, self._publisher, self._saver = parts
-        self._outbox = self._publisher.outbox
+        self._inputs, self._sink, self._outbox = self._intake.inputs, sink, self._publisher.outbox
         self._found = ReadBack()
 
     def run(self, on_may_save: Callable[[], None]) -> None:
-        """Return once the input is caught up with, and the output is this daemon's."""
+        """Return once the inputs are caught up with, and the output is this daemon's."""
         settings, state, retry = self._engine.settings, self._engine.state, self._worker.retry
-        input_id = retry(lambda: self._source.open(state.position))
-        inputs = {*state.inputs, *filter(None, [input_id, BACKFILL if settings.backfill else None])}
-        self._ownership = ownership = Ownership(settings, state, inputs)
+        backfills = {one: path for one in self._inputs.each if (path := one.settings.backfill)}
+        origins = {*state.inputs, *self._inputs.open(state.by_input), *([BACKFILL] if backfills else [])}
+        self._ownership = ownership = Ownership(settings, state, origins)
         self._open_output()
         return_freed_memory()
-        if state.position is None:
-            ownership.check_start_is_kept(retry(self._source.reaches_start), len(self._outbox.published_ids()) > 0)
-        if settings.backfill:
-            self._intake.backfill(settings.backfill)
+        for one in self._inputs.each:
+            if state.by_input[one.number].position is None and not retry(one.source.reaches_start):
+                ownership.check_lost_start(one.name, has_vectors=len(self._outbox.published_ids()) > 0)
+        for one, path in backfills.items():
+            self._intake.backfill(one, path)
         # A checkpoint vouches for the output at the next start, so one in doubt is saved only after the checks.
         if saves_early := ownership.is_settled(self._found):
             self._continue_and_save(vouches=self._found.continues)
@@ -92,7 +91,7 @@ class Startup:
         self._ownership.check_origin(self._found)
 
     def _catch_up(self) -> None:
-        self._worker.retry(self._source.catch_up)
+        self._inputs.catch_up()
         while not self._intake.step(waits_for_outbox=self._publisher.may_write):
             # Many rejections are sent now, if the output is surely this daemon's. Otherwise they wait in memory.
             if self._outbox.congested and not self._publisher.may_write and self._ownership.is_settled(self._found):

@@ -6,7 +6,7 @@ import time
 from prometheus_client import generate_latest
 
 from hoped.engine.reader import Reader
-from hoped.model.status import Status
+from hoped.model.status import InputStatus, Status
 from hoped.service.daemon import Daemon
 from hoped.service.refresher import doubts_about
 
@@ -26,7 +26,7 @@ class DaemonView:
         daemon, limit = self._daemon, self._daemon.settings.stall_after
         return [
             f"{worker.name} has made no progress for {worker.stalled_for:.0f} s"
-            for worker in daemon.workers
+            for worker in (*daemon.workers, *daemon.inputs.workers)
             if worker.stalled_for > limit * (_ANALYSIS_PATIENCE if worker is daemon.refresher.analyst else 1)
         ]
 
@@ -37,7 +37,7 @@ class DaemonView:
             daemon.stopping and "stopping",
             not daemon.caught_up and "catching up with the input",
             daemon.caught_up and engine.awaits_first_refresh and "waiting for the first refresh",
-            daemon.ingest.outage,
+            *daemon.inputs.outages,
             daemon.publisher.worker.outage,
             daemon.intake.objection,
             outbox.congested
@@ -66,7 +66,12 @@ class DaemonView:
             refresh_failed=bool(daemon.refresher.failed),
             events=state.events,
             rejected=state.rejected,
-            input_lag=daemon.intake.lag,
+            input_lag=daemon.inputs.lag,
+            inputs=[
+                InputStatus(one.name, own.events, own.rejected, one.lag, own.offsets, up=one.worker.outage is None)
+                for one in daemon.inputs.each
+                for own in [state.by_input[one.number]]
+            ],
             offsets=state.offsets,
             publish_backlog=self._engine.analysis_pending + outbox.backlog,
             update_latency_seconds=outbox.latency.latest,
@@ -85,7 +90,7 @@ class DaemonView:
             metrics.memory_limit: daemon.intake.memory.limit,
             metrics.unplaced_changes: daemon.intake.fidelity.unplaced_changes,
             metrics.input_lag: status.input_lag,
-            metrics.input_up: daemon.ingest.outage is None,
+            metrics.input_up: not daemon.inputs.outages,
             metrics.input_paused: daemon.intake.objection is not None,
             metrics.heartbeat: time.time() - daemon.ingest.stalled_for,
             metrics.nodes: status.nodes,
@@ -102,6 +107,7 @@ class DaemonView:
             metrics.checkpoint_interval: daemon.settings.checkpoint_every,
             metrics.checkpoint_failing: daemon.saver.problem is not None,
         }
+        readings |= {metrics.lag_by_input.labels(one.name): one.lag for one in status.inputs}
         if last:
             readings |= {
                 metrics.refreshed_at: last.time,

@@ -50,7 +50,7 @@ class InputSettings(FileSettings):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
     input: str = Field(min_length=1)
-    name: str | None = Field(None, min_length=1, max_length=255)
+    name: str | None = Field(None, min_length=1)
     backfill: Path | None = None
     fields: Fields = Fields()
     types: Types = None
@@ -58,5 +58,6 @@ class InputSettings(FileSettings):
 
     @property
     def label(self) -> str:
-        """Its `name`, or else the topic's or the file's. A saved state knows it by this."""
-        return self.name or PurePath(self.input.strip()).name or self.input
+        """Its `name`, or else the topic's name or the file's path. A saved state knows it by this."""
+        address = self.input.strip()
+        return self.name or (PurePath(address).name if "://" in address else str(PurePath(address)))

@@ -27,6 +27,17 @@ TAU = 20.0
 _EDGES_IN_A_PART = 1 << 18
 
 
+def masses_of(weights: Floats) -> Floats:
+    """Of edges that have not decayed, with their signs."""
+    masses: Floats = np.copysign(np.sqrt(np.sqrt(np.abs(weights))), weights)
+    return masses
+
+
+def weights_of(masses: Floats) -> Floats:
+    weights: Floats = np.copysign(np.square(np.square(masses)), masses)
+    return weights
+
+
 def row_scales(totals: Floats) -> Floats:
     """√(n + τ) and √(m + τ) for each node."""
     scales: Floats = np.sqrt(totals[:, COUNT : COUNT + 2].clip(0) + TAU)

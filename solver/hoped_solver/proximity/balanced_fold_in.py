@@ -10,7 +10,7 @@ from itertools import repeat
 import numpy as np
 
 from hoped_solver.arrays import Flags, Floats, Matrix, Rows, divide, grown
-from hoped_solver.graph.balance import entry_factors, packed, reply_shares, root_mean_masses, row_scales
+from hoped_solver.graph.balance import entry_factors, masses_of, packed, reply_shares, root_mean_masses, row_scales
 from hoped_solver.kernels.balance import COLUMNS, COUNT, MASS, RETURNED, SENT, look_up, sum_unreturned
 from hoped_solver.proximity.fold_in import FoldIn, Solved, SummedRows
 from hoped_solver.proximity.frame import SOURCE, TARGET
@@ -138,7 +138,7 @@ class _Edges:
         both_ways = np.stack((slots, slots[np.searchsorted(keys, j << 32 | i)]))
         old = self._changed[both_ways]
         weights, left = after.T
-        roots = np.sign(weights) * divide(np.abs(weights), left) ** 0.25
+        roots = masses_of(divide(weights, left))
         # An edge that is newer than the solve counts as one, like the newest in it.
         self._changed[slots[np.searchsorted(keys, given)]] = np.column_stack(
             (roots, np.minimum(left, 1) * (roots != 0))

@@ -40,6 +40,7 @@ class BalancedKatz(Proximity):
     """
 
     takes_outlying_weights = True
+    damps_weights = True
     tapered = True
 
     def beta_for(self, graph: Graph, tol: float, heartbeat: Callable[[], None]) -> float:

@@ -19,6 +19,8 @@ class Proximity(ABC):
     takes_negative_weights: ClassVar[bool] = True
     takes_outlying_weights: ClassVar[bool] = False
     """Whether one huge weight leaves the other nodes their vectors."""
+    damps_weights: ClassVar[bool] = False
+    """Whether an edge counts by its mass, as in `hoped_solver.graph.balance`, and not by its weight."""
     tapered: ClassVar[bool] = False
     """Whether `gains` needs the first singular value that is left out."""
     why_zero: ClassVar[str] = "every edge has the weight 0. Check which column or field is read as the weight"

@@ -44,7 +44,7 @@ def as_bytes(checkpoint):
 def test_two_are_kept_and_numpy_alone_reads_them(rig, tmp_path):
     assert list(files(tmp_path)) == ["checkpoint-000000003.zip", "checkpoint-000000004.zip"]
     with np.load(tmp_path / "checkpoint-000000004.zip", allow_pickle=False) as stored:
-        assert json.loads(stored["manifest.json"])["format"] == 3
+        assert json.loads(stored["manifest.json"])["format"] == 4
         offsets, text = stored["graph/id_offsets"], stored["graph/id_text"].tobytes()
         pairs = [tuple(text[offsets[row] : offsets[row + 1]].decode() for row in ends) for ends in stored["graph/ends"]]
     assert sorted(pairs) == sorted(PAIRS)
@@ -85,8 +85,8 @@ def test_with_every_checkpoint_damaged_it_does_not_start_empty(rig, tmp_path):
 
 def test_a_newer_format_is_refused_and_not_passed_over(rig, tmp_path):
     with zipfile.ZipFile(tmp_path / "checkpoint-000000005.zip", "w") as archive:
-        archive.writestr("manifest.json", '{"format": 4}')
-    with pytest.raises(HopedError, match="has checkpoint format 4"):
+        archive.writestr("manifest.json", '{"format": 5}')
+    with pytest.raises(HopedError, match="has checkpoint format 5"):
         rig.restart()
 
 

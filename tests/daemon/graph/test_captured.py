@@ -47,7 +47,11 @@ def test_any_order_with_restarts_equals_the_table(undirected, repeats, keyed, wi
     expected = table.weights(rules, START + 99)
     assert expected
     assert weights_of(graph) == pytest.approx(expected)
-    assert (graph.edges, graph.table.edges_without_entry, graph.table.unplaced) == (len(expected), 0, 0)
+    assert (graph.edges, graph.inputs[0].table.edges_without_entry, graph.inputs[0].table.unplaced) == (
+        len(expected),
+        0,
+        0,
+    )
     targets = [target for _, target in expected]
     assert graph.store.positive_in_degrees(graph.find(targets)).tolist() == [targets.count(one) for one in targets]
 
@@ -120,7 +124,7 @@ def test_an_edge_without_a_key_is_deleted_by_its_ends(records):
     graph = without_keys()
     for record in records:
         apply(graph, record)
-    assert (graph.edges, ("1", "2") in weights_of(graph), graph.table.unplaced) == (3, False, 0)
+    assert (graph.edges, ("1", "2") in weights_of(graph), graph.inputs[0].table.unplaced) == (3, False, 0)
 
 
 @pytest.mark.parametrize(
@@ -136,12 +140,12 @@ def test_a_change_that_cannot_be_placed_counts_until_a_snapshot_mends_it(record,
     graph = without_keys()
     apply(graph, record)
     graph = graph_from_arrays(graph_to_arrays(graph), graph.rules)
-    assert (graph.edges, graph.table.unplaced) == (4 + len(added), 1)
+    assert (graph.edges, graph.inputs[0].table.unplaced) == (4 + len(added), 1)
     rows = [*added, row(1, 1, 2), row(2, 3, 4), row(4, 5, 0)]
     for one in rows:
         apply(graph, ({"id": one["id"]}, change("r", None, one, snapshot="last" if one is rows[-1] else "true")))
     assert weights_of(graph) == {(str(one["a"]), str(one["b"])): 1 for one in rows}
-    assert graph.table.unplaced == 0
+    assert graph.inputs[0].table.unplaced == 0
 
 
 def test_a_first_snapshot_keeps_a_backfill():
@@ -155,7 +159,7 @@ def test_a_key_that_rows_share_is_noticed_and_can_be_ignored():
     believing, ignoring = Graph(GraphRules()), Graph(GraphRules())
     apply(believing, *records)
     apply(ignoring, *records, row_keys=False)
-    assert (believing.table.displaced, ignoring.table.displaced, ignoring.edges) == (3, 0, 4)
+    assert (believing.inputs[0].table.displaced, ignoring.inputs[0].table.displaced, ignoring.edges) == (3, 0, 4)
 
 
 def test_deleted_rows_are_forgotten():
@@ -175,7 +179,7 @@ def test_rows_from_a_file_are_deleted_by_the_keyed_changes_that_follow():
     apply(graph, *((None, change("r", None, row(number, number, 9))) for number in range(1, 5)))
     graph = graph_from_arrays(graph_to_arrays(graph), graph.rules)
     apply(graph, ({"id": 1}, change("d", row(1, 1, 9))), ({"a": 2, "b": 9}, None), ({"id": 3}, None))
-    assert (weights_of(graph).keys(), graph.table.unplaced) == ({("3", "9"), ("4", "9")}, 1)
+    assert (weights_of(graph).keys(), graph.inputs[0].table.unplaced) == ({("3", "9"), ("4", "9")}, 1)
 
 
 @pytest.mark.parametrize("key", [{"a": 1}, 1, b"Struct{a=1}"])
@@ -183,7 +187,7 @@ def test_rows_from_a_file_are_deleted_by_the_keyed_changes_that_follow():
 def test_flattened_rows_that_share_a_key_stay_noticed_after_a_restart(key, fields, displaced):
     graph = Graph(GraphRules())
     apply(graph, *((key, row(number, 1, number, __deleted="false")) for number in range(2, 6)), **fields)
-    assert graph_from_arrays(graph_to_arrays(graph), graph.rules).table.displaced == displaced
+    assert graph_from_arrays(graph_to_arrays(graph), graph.rules).inputs[0].table.displaced == displaced
 
 
 def test_a_new_row_adds_to_a_sum_that_has_no_keys_until_a_snapshot_replaces_it():
@@ -192,9 +196,9 @@ def test_a_new_row_adds_to_a_sum_that_has_no_keys_until_a_snapshot_replaces_it()
     apply(graph, ({"id": 7}, change("c", None, row(7, 1, 2))), ({"id": 8}, change("c", None, row(8, 3, 4))))
     assert weights_of(graph) == {("1", "2"): 1001, ("3", "4"): 1}
     apply(graph, ({"id": 7}, None))
-    assert graph.table.unplaced == 1
+    assert graph.inputs[0].table.unplaced == 1
     apply(graph, ({"id": 1}, change("r", None, row(1, 1, 2, w=1000), snapshot="last")))
-    assert (weights_of(graph), graph.table.unplaced) == ({("1", "2"): 1000, ("3", "4"): 1}, 0)
+    assert (weights_of(graph), graph.inputs[0].table.unplaced) == ({("1", "2"): 1000, ("3", "4"): 1}, 0)
 
 
 def test_deletions_do_not_move_the_clock_past_a_replay_of_old_rows():

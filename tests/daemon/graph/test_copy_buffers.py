@@ -3,7 +3,7 @@ import pytest
 
 from hoped.graph import Graph, GraphRules
 from hoped.graph.edges import COLUMNS
-from hoped.graph.storage import graph_to_arrays
+from hoped.graph.storage import copy_buffers, graph_to_arrays
 from hoped.model.events import EventBatch
 
 
@@ -17,7 +17,7 @@ def add_chain(graph, start, end):
 def test_copies_are_whole_however_many_edges_came_after_their_buffers(window, edges_meanwhile):
     graph = Graph(GraphRules(window=window))
     add_chain(graph, 0, 100)
-    for_snapshot, for_checkpoint = graph.store.copy_buffers("ends", "weight"), graph.store.copy_buffers(*COLUMNS)
+    for_snapshot, for_checkpoint = graph.store.copy_buffers("ends", "weight"), copy_buffers(graph)
     add_chain(graph, 100, 100 + edges_meanwhile)
     expected = graph.snapshot().adjacency, graph_to_arrays(graph)
     snapshot, arrays = graph.snapshot(for_snapshot), graph_to_arrays(graph, for_checkpoint)
