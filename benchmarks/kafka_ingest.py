@@ -2,13 +2,13 @@
 
 import io
 import json
-import statistics
 import tempfile
 import time
 from contextlib import closing
 from itertools import batched
 
 import fastavro
+import numpy as np
 from kafka import KafkaConsumer, TopicPartition
 
 from hoped.engine import Engine
@@ -72,21 +72,22 @@ def bare_rate(broker, topic, total, per_poll):
         return total / (time.perf_counter() - began)
 
 
-def ingest_rate(broker, topic, edges, settings):
+def ingest_rates(broker, topic, edges, settings):
+    """By the clock, and by the processor's time."""
     engine = Engine(settings)
     with closing(KafkaSource(KafkaAddress.parse(broker.url(topic)), settings)) as source:
         source.open(None)
-        began = time.perf_counter()
+        began, used = time.perf_counter(), time.process_time()
         while engine.state.events < edges:
             if len((delivery := source.poll(0.1)).events):
                 engine.apply(delivery.events, delivery.lag)
-        seconds = time.perf_counter() - began
+        seconds = time.perf_counter() - began, time.process_time() - used
     assert engine.size.edges == edges
-    return edges / seconds
+    return edges / np.array(seconds)
 
 
 def median(measure, *arguments):
-    return statistics.median(measure(*arguments) for _ in range(ROUNDS))
+    return np.median([measure(*arguments) for _ in range(ROUNDS)], axis=0)
 
 
 def main():
@@ -96,8 +97,9 @@ def main():
             for encoding, values in records(front, edges, per_record).items():
                 topic = filled_topic(broker, values)
                 decoded = median(decode_rate, values, per_record, settings)
-                ingested = median(ingest_rate, broker, topic, edges, settings)
-                print(f"{encoding}, {per_record} a record: {decoded:,.0f} edges/s decoded, {ingested:,.0f} ingested")
+                ingested, by_processor = median(ingest_rates, broker, topic, edges, settings)
+                print(f"{encoding}, {per_record} a record: {ingested:,.0f} edges/s")
+                print(f"  in a second of the processor: {by_processor:,.0f} ingested, {decoded:,.0f} only decoded")
                 if per_record == 1:
                     bare = max(median(bare_rate, broker, topic, edges, size) for size in (500, 5000))
                     print(f"  bare loop: {bare:,.0f} records/s, of which ingest reaches {ingested / bare:.0%}")

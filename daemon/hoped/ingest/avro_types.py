@@ -38,7 +38,10 @@ class Unfit:
         self._value = value
 
     def __repr__(self) -> str:
-        return f"out of range ({shown(self._value)})"
+        return "out of range"
+
+    def __str__(self) -> str:
+        return shown(self._value)
 
 
 def _converted(value: object, schema: Any, _: object = None) -> object:

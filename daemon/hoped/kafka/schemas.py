@@ -14,7 +14,7 @@ from hoped.kafka.registry import NoSchemaError, Registry
 from hoped.settings import Settings
 
 MOST_SCHEMAS = 256  # beyond those of the batch at hand
-PATIENCE = 3.0
+PATIENCE = 2.0  # for a batch's values, and again for its keys
 ASK_AGAIN_AFTER = 5.0  # about an id that had no schema: a replica of the registry may lag
 _KINDS = {"PROTOBUF": "Protobuf", "JSON": "JSON Schema"}
 

@@ -138,7 +138,8 @@ def test_a_fault_costs_only_its_own_event_and_is_shown_as_json(front):
     assert topic.read(writer(front.register(declared), written)(events)) == [("user:a", "item:1")] * 2
     assert [rejection.position["index"] for rejection in topic.rejections] == [1, 2, 3]
     assert topic.reasons[0] == "target is missing or null"
-    assert topic.reasons[1].startswith("time is out of range")
+    assert topic.reasons[1].startswith("time is out of range, which")
+    assert str(2**63 - 1) in topic.rejections[1].record
     assert topic.reasons[2] == "source is not valid UTF-8"
     assert '"target": null' in topic.rejections[0].record
 
