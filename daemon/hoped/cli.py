@@ -37,6 +37,12 @@ def _settings(context: typer.Context) -> Settings:
     return load_settings(Path(config) if (config := context.params["config"]) else None, **given)
 
 
+def _one(paths: list[Path]) -> Path:
+    from hoped.files.parts import as_one
+
+    return as_one(paths)
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
@@ -73,7 +79,8 @@ def run(
     context: typer.Context,
     input: o.Input = None, output: o.Output = None, state: o.State = None, backfill: o.Backfill = None,
     schema_registry: o.SchemaRegistry = None,
-    columns: o.Columns = None, header: o.Header = None, types: o.Types = None,
+    columns: o.Columns = None, header: o.Header = None, separator: o.Separator = None,
+    skip_bad_rows: o.SkipBadRows = None, weight_scale: o.WeightScale = None, types: o.Types = None,
     undirected: o.Undirected = None, repeats: o.Repeats = None, window: o.Window = None, half_life: o.HalfLife = None,
     dim: o.Dim = None, proximity: o.Proximity = None, beta: o.Beta = None, alpha: o.Alpha = None, tol: o.Tol = None,
     trend: o.Trend = None, rade: o.Rade = None, ambiguity: o.Ambiguity = None, cluster: o.Cluster = None,
@@ -91,16 +98,17 @@ def run(
 @app.command()
 def embed(
     context: typer.Context, edges: o.Edges, out: o.Out,
-    columns: o.Columns = None, header: o.Header = None, types: o.Types = None,
+    columns: o.Columns = None, header: o.Header = None, separator: o.Separator = None,
+    skip_bad_rows: o.SkipBadRows = None, weight_scale: o.WeightScale = None, types: o.Types = None,
     undirected: o.Undirected = None, repeats: o.Repeats = None, window: o.Window = None, half_life: o.HalfLife = None,
     dim: o.Dim = None, proximity: o.Proximity = None, beta: o.Beta = None, alpha: o.Alpha = None, tol: o.Tol = None,
     rade: o.Rade = None, ambiguity: o.Ambiguity = None, cluster: o.Cluster = None, config: o.Config = None,
 ) -> None:
-    """Embed one file: write nodes.parquet and summary.json."""
+    """Embed a file's edges: write nodes.parquet and summary.json."""
     settings = _settings(context)
     from hoped.commands.batch import embed
 
-    embed(edges, out, settings)
+    embed(_one(edges), out, settings)
 
 
 @app.command()
@@ -120,14 +128,15 @@ def send(
     context: typer.Context, edges: o.Edges,
     topic: Annotated[str, typer.Argument(metavar="kafka://HOST:PORT/TOPIC", help="Created if it is missing.")],
     rate: Annotated[float | None, typer.Option(min=0.001, help="Edges a second; by default no limit.")] = None,
-    columns: o.Columns = None, header: o.Header = None, types: o.Types = None,
+    columns: o.Columns = None, header: o.Header = None, separator: o.Separator = None,
+    skip_bad_rows: o.SkipBadRows = None, weight_scale: o.WeightScale = None, types: o.Types = None,
     undirected: o.Undirected = None, config: o.Config = None,
 ) -> None:
     """Produce a file's edges to a topic."""
     from hoped.commands.send import send
     from hoped.kafka.address import KafkaAddress
 
-    send(edges, KafkaAddress.parse(topic), _settings(context), rate)
+    send(_one(edges), KafkaAddress.parse(topic), _settings(context), rate)
 
 
 @app.command()
@@ -159,7 +168,8 @@ def serve(
 @app.command()
 def evaluate(
     context: typer.Context, edges: o.Edges,
-    columns: o.Columns = None, header: o.Header = None, types: o.Types = None,
+    columns: o.Columns = None, header: o.Header = None, separator: o.Separator = None,
+    skip_bad_rows: o.SkipBadRows = None, weight_scale: o.WeightScale = None, types: o.Types = None,
     undirected: o.Undirected = None, repeats: o.Repeats = None, window: o.Window = None, half_life: o.HalfLife = None,
     dim: o.Dim = None, proximity: o.Proximity = None, beta: o.Beta = None, alpha: o.Alpha = None, tol: o.Tol = None,
     seed: Annotated[int, typer.Option(min=0, help="Chooses the hidden edges and the sampled nodes.")] = 0,
@@ -168,7 +178,7 @@ def evaluate(
     """Measure link prediction and recommendation on your graph, beside baselines."""
     from hoped.commands.evaluate import run
 
-    run(edges, _settings(context), as_json=as_json, seed=seed)
+    run(_one(edges), _settings(context), as_json=as_json, seed=seed)
 # fmt: on
 
 

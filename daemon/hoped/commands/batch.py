@@ -38,7 +38,7 @@ def embed(edges: Path, out: Path, settings: Settings) -> None:
         raise HopedError(f"every time in {edges} lies over a day in the future, so no window or half-life can apply")
     engine.expire()
     if not engine.size.edges:
-        log.warning("%s holds no edges", edges)
+        raise HopedError(f"no edges are left of {edges}: all were deleted, erased or expired")
     _finish(engine, out)
 
 

@@ -16,7 +16,14 @@ def _flag(name: str, text: str) -> Any:
     return Option(name, help=text, show_default=False)
 
 
-Edges = Annotated[Path, Argument(metavar="EDGES", help="An edge list: CSV, TSV, SNAP, KONECT, JSON Lines or Parquet.")]
+Edges = Annotated[
+    list[Path],
+    Argument(
+        metavar="EDGES...",
+        help="CSV, TSV, SNAP, KONECT, JSON, Parquet, Matrix Market or .npz: files, a folder, a pattern, or - for "
+        "standard input.",
+    ),
+]
 Prefix = Annotated[str, Argument(metavar="kafka://HOST:PORT/PREFIX", help="The daemon's output.")]
 Out = Annotated[Path, _value("DIR", "The folder for nodes.parquet and summary.json.")]
 Json = Annotated[bool, _flag("--json", "Print JSON.")]
@@ -29,13 +36,16 @@ Input = Annotated[
 SchemaRegistry = Annotated[str | None, _value("URL", "Read Avro records, with the schemas of this registry.")]
 Output = Annotated[str | None, _value("SINK", "kafka://HOST:PORT/PREFIX, or a .jsonl file.")]
 State = Annotated[Path | None, _value("DIR", "The folder for checkpoints.")]
-Backfill = Annotated[Path | None, _value("EDGES", "A file to load once, before the input.")]
+Backfill = Annotated[Path | None, _value("EDGES", "A file, folder or pattern to load once, before the input.")]
 AcceptGap = Annotated[bool | None, _flag("--accept-gap", "Go on although input events are lost.")]
 
 Columns = Annotated[
     str | None, _value("NAMES", "A file's columns, such as source,target,weight,time; skip ignores one.")
 ]
-Header = Annotated[bool | None, _flag("--header", "A file's first row is no edge.")]
+Header = Annotated[bool | None, _flag("--header/--no-header", "Whether a file's first row is a header, if in doubt.")]
+Separator = Annotated[str | None, _value("SIGN", "What separates a file's columns, such as ';', '::', tab or space.")]
+SkipBadRows = Annotated[bool | None, _flag("--skip-bad-rows", "Leave out a file's unusable rows, and count them.")]
+WeightScale = Annotated[float | None, _value("X", "Multiply a table's weights by this, such as 1e-18 for wei.")]
 
 Types = Annotated[
     str | None, _value("KINDS", "The kinds of source and target, such as user,item. Ids become user:7 and item:7.")

@@ -26,33 +26,6 @@ _ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+(1[1-9]|[23]\d)")  # how Excel writes a 
 _NULLS = frozenset({"NULL", "\\N"})
 
 
-class TwoKinds:
-    """Watches a file of, say, users and movies, where user 1 and movie 1 would become one node."""
-
-    def __init__(self, path: Path, settings: Settings) -> None:
-        self._path, self._only_warns = path, bool(settings.columns)
-        self._sides: list[set[str]] = [set(), set()]
-
-    def check(self, batch: EventBatch) -> None:
-        if not self._sides:
-            return
-        sources, targets = (
-            set(np.asarray(ids.filter(batch.op == ADD).unique())) - known
-            for ids, known in zip((batch.source, batch.target), self._sides, strict=True)
-        )
-        self._sides[0] |= sources
-        self._sides[1] |= targets
-        if both := sources & self._sides[1] or targets & self._sides[0]:
-            message = (
-                f"{self._path}: the sources and the targets are different kinds of things, but {shown(min(both))} is "
-                "on both sides and would be one node; give one side's ids a prefix, as in u1 and m1"
-            )
-            if not self._only_warns:
-                raise HopedError(f"{message}, or give --columns if an id means the same on both sides")
-            log.warning("%s", message)
-            self._sides = []
-
-
 class JsonKeys:
     """Compares the keys in JSON Lines with the names that are read."""
 
@@ -103,7 +76,11 @@ def check_first_ids(path: Path, batch: EventBatch, settings: Settings) -> None:
     sides = [set(ids[:_SAMPLE_EDGES].to_pylist()) for ids in (batch.source, batch.target)]
     ids = sides[0] | sides[1]
     if nulls := ids & _NULLS:
-        log.warning("%s: %s is read as a node; if it marks a missing id, drop those rows", path, shown(min(nulls)))
+        log.warning(
+            "%s: %s is read as a node; if it marks a missing id, empty those cells and give --skip-bad-rows",
+            path,
+            shown(min(nulls)),
+        )
     doubt = None
     if rounded := list(filter(_ROUNDED.fullmatch, ids)):
         doubt = f"the id {shown(min(rounded))} looks rounded by a spreadsheet, which would merge nodes"
@@ -120,7 +97,11 @@ def check_first_ids(path: Path, batch: EventBatch, settings: Settings) -> None:
 def check_columns_are_for_another(json_file: Path, settings: Settings) -> None:
     """`--columns` means nothing for JSON, but `run` may have been given a table as well."""
     files = {Path(given) for given in (settings.input, settings.backfill) if given and "://" not in str(given)}
-    if settings.columns and not files > {json_file}:
+    if len(files) > 1:
+        return
+    if settings.weight_scale != 1:
+        raise HopedError(f"{json_file} holds JSON, but --weight-scale is for the weights of a table")
+    if settings.columns:
         raise HopedError(
             f"{json_file} holds JSON, which has no columns; leave --columns out, and name the keys with "
             "HOPED_FIELDS_SOURCE, HOPED_FIELDS_TARGET, HOPED_FIELDS_WEIGHT or HOPED_FIELDS_TIME"

@@ -1,32 +1,43 @@
 """Which column holds which part of an event: by `--columns`, or by the names in a header."""
 
-import logging
 import re
 from collections.abc import Sequence
 
 from hoped.errors import HopedError
+from hoped.files.rows import DIRECTION, PartColumns
 from hoped.ingest.columns import PARTS
+from hoped.ingest.kinds import kinds_named
 from hoped.ingest.values import listed, shown
-from hoped.settings import Fields
+from hoped.settings import Fields, Settings
 
-log = logging.getLogger(__name__)
-
-PartColumns = dict[str, int]  # the column of each part that the file has
-
-_FILLER = "(?:node|vertex|user|account|numeric|id|name|address)"
 ENDS = ("source", "target")
-# These also name times, texts and much else, so each stands for an end only beside its partner.
-_VAGUE_PAIRS = [("start", "end"), ("head", "tail"), ("subject", "object")]
+_FILLER = "(?:node|vertex|user|account|numeric|id|name|address)"
 _USUAL = {
-    "source": f"{_FILLER}*(?:source|src|from|origin|start|head|subject|follower|sender|citing){_FILLER}*|{_FILLER}+1",
-    "target": f"{_FILLER}*(?:target|tgt|trg|dst|dest|destination|to|end|tail|object|followee|followed|following"
-    f"|receiver|recipient|cited){_FILLER}*|{_FILLER}+2",
+    "source": f"{_FILLER}*(?:source|src|from|origin|follower|sender|citing){_FILLER}*|{_FILLER}+1",
+    "target": f"{_FILLER}*(?:target|tgt|trg|dst|dest|destination|to|followee|followed|following|receiver|recipient"
+    f"|cited){_FILLER}*|{_FILLER}+2",
     "weight": "(?:edge)?weights?|wt|w",
     "time": "(?:unix|event)?(?:time|timestamp|ts|date|datetime)|createdat",
     "op": "op",
     "node": "node",
 }
-_TWO_KINDS = [("user", "item"), ("userid", "itemid"), ("userid", "movieid"), ("userid", "productid")]
+# These also name times, texts and much else, so each stands for an end only beside its partner.
+_VAGUE = [
+    (f"{_FILLER}*{source}{_FILLER}*", f"{_FILLER}*{target}{_FILLER}*")
+    for source, target in (("start", "end"), ("head", "tail"), ("subject", "object"))
+]
+_USERS_AND_ITEMS = [("user", "item"), ("userid", "itemid"), ("userid", "movieid"), ("userid", "productid")]
+_NEO4J_END = re.compile(r".*:(START|END)_ID(?:\((.+)\))?")
+_PROPERTY_TYPE = re.compile(r":(byte|short|int|long|float|double|string|(local)?date(time)?)(\(single\))?$")
+
+
+def columns_of(names: Sequence[str], width: int, settings: Settings) -> PartColumns:
+    """Raises ValueError where neither `--columns` nor the names decide."""
+    column_of = listed_columns(settings.columns) if settings.columns else _header_columns(names, settings.fields)
+    if max(column_of.values()) >= width:
+        raise ValueError(f"--columns {settings.columns} names more than the file's {width} columns")
+    unread = {_plain(name): column for column, name in enumerate(names[:width]) if column not in column_of.values()}
+    return column_of | ({DIRECTION: unread["type"]} if "type" in unread else {})
 
 
 def listed_columns(columns: str) -> PartColumns:
@@ -37,19 +48,15 @@ def listed_columns(columns: str) -> PartColumns:
             f"--columns has {shown(unknown[0])}; for each column in turn, give source, target, weight, time, op or skip"
         )
     column_of = {name: column for column, name in enumerate(names) if name != "skip"}
-    if len(column_of) < len(names) - names.count("skip") or not has_ends(column_of):
+    if len(column_of) < len(names) - names.count("skip") or not set(ENDS) <= column_of.keys():
         raise HopedError(f"--columns {columns} must hold source and target, and nothing but skip twice")
     return column_of
 
 
-def has_ends(column_of: PartColumns) -> bool:
-    return "source" in column_of and "target" in column_of
-
-
-def without_time(column_of: PartColumns) -> str:
-    """The `--columns` that reads the same columns, but for the time."""
-    parts = {column: part for part, column in column_of.items() if part != "time"}
-    return ",".join(parts.get(column, "skip") for column in range(max(column_of.values()) + 1))
+def as_option(column_of: PartColumns, without: str = "") -> str:
+    """The `--columns` that reads these columns."""
+    parts = {column: part for part, column in column_of.items() if part not in (without, DIRECTION)}
+    return "--columns " + ",".join(parts.get(column, "skip") for column in range(max(parts) + 1))
 
 
 def named_columns(names: Sequence[str], fields: Fields) -> dict[str, list[int]]:
@@ -63,75 +70,69 @@ def named_columns(names: Sequence[str], fields: Fields) -> dict[str, list[int]]:
     paired = all(exact.get(end) for end in ENDS)
     found = {part: exact[part] for part in own if exact[part] and (fields.is_set(part) or (paired and part in ENDS))}
     taken = {column for columns in found.values() for column in columns}
+    free = ["" if column in taken else name for column, name in enumerate(plain)]
     for part in PARTS:
-        if part not in found and getattr(fields, part) == part:
-            usual = [c for c, name in enumerate(plain) if c not in taken and re.fullmatch(_USUAL[part], name)]
-            found |= {part: usual} if usual else {}
-    for source, target in _TWO_KINDS:
-        if "source" not in found and "target" not in found and source in plain and target in plain:
-            found |= {"source": [plain.index(source)], "target": [plain.index(target)]}
+        if part not in found and getattr(fields, part) == part and (usual := _like(_USUAL[part], free)):
+            found[part] = usual
+    for pair in _VAGUE + _USERS_AND_ITEMS:
+        if found.keys().isdisjoint(ENDS) and all(ends := [_like(name, free) for name in pair]):
+            earlier = {column for column in range(min(map(min, ends))) if names[column]}
+            if pair not in _VAGUE or earlier.issubset(column for columns in found.values() for column in columns):
+                found |= dict(zip(ENDS, ends, strict=True))
     return found
 
 
+def named_ends(names: Sequence[str], fields: Fields) -> list[int]:
+    """The column of each end that has a name, be it a vague one."""
+    found = named_columns(names, fields)
+    vague = (_like("|".join(side), list(map(_plain, names))) for side in zip(*_VAGUE, strict=True))
+    return [columns[0] for end, other in zip(ENDS, vague, strict=True) if (columns := found.get(end, other))]
+
+
 def is_header(names: Sequence[str], fields: Fields) -> bool:
-    return {"source", "target"} <= named_columns(names, fields).keys()
+    return len(named_ends(names, fields)) == len(ENDS)
 
 
-def header_columns(names: Sequence[str], fields: Fields) -> PartColumns:
-    """The columns that a header gives. Raises ValueError where it leaves them open."""
-    named = named_columns(names, fields)
-    found = _without_vague_ends(names, named, fields)
+def kinds_in_header(source: str, target: str) -> str | None:
+    """The `--types` that the names of the ends suggest. neo4j names the space of an end's ids in brackets."""
+    spaces = [(found := _NEO4J_END.fullmatch(name)) and found[2] for name in (source, target)]
+    if spaces[0] != spaces[1] and all(map(_NEO4J_END.fullmatch, (source, target))):
+        return ",".join(re.sub(r"[^\w.-]", "_", space or "node")[:64] for space in spaces)
+    return kinds_named(source, target)
+
+
+def _header_columns(names: Sequence[str], fields: Fields) -> PartColumns:
+    found = named_columns(names, fields)
     for part in PARTS:
         if fields.is_renamed(part) and part not in found and part != "node":
             own = shown(getattr(fields, part))
             raise ValueError(f"no column is named {own}, the setting fields.{part}; there are {listed(names)}")
         if len(found.get(part, ())) > 1:
             twins = listed([names[column] for column in found[part]])
-            raise ValueError(f"each of {twins} could be the {part}; choose with --columns, like source,target,skip")
+            raise ValueError(f"each of {twins} could be the {part}; {_ask_for_columns(names)}")
     column_of = {part: columns[0] for part, columns in found.items()}
-    others = [column for column, name in enumerate(names) if name and column not in column_of.values()]
     if lacking := [end for end in ENDS if end not in column_of]:
+        others = [column for column, name in enumerate(names) if name and column not in column_of.values()]
         column_of |= dict(zip(lacking, others, strict=False))
-        # What is left over is taken only where neither its name nor its place speaks against it.
+        # What is left over is taken only where neither its place nor its name speaks against it.
         if (
             len(lacking) != len(others)
             or column_of["target"] < column_of["source"]
-            or column_of["target"] in named.get("source", ())
+            or any(re.fullmatch(source, _plain(names[column_of["target"]])) for source, _ in _VAGUE)
         ):
-            raise ValueError(
-                f"none of the columns {listed(names)} is clearly the {lacking[0]}; "
-                "give --columns with source, target, weight, time or skip for each column in turn"
-            )
-    elif others and not {"weight", "time"} <= column_of.keys():
-        ignored = listed([names[column] for column in others])
-        log.warning("ignoring the columns %s; if one is a weight or a time, say so with --columns", ignored)
+            raise ValueError(f"no column is clearly the {lacking[0]}; {_ask_for_columns(names)}")
     return column_of
 
 
-def names_two_kinds(names: Sequence[str], column_of: PartColumns) -> bool:
-    """Whether the ends are named as different things, like users and movies."""
-    ends = {_plain(names[column_of[end]]) for end in ENDS if column_of[end] < len(names)}
-    return ends in map(set, _TWO_KINDS)
+def _ask_for_columns(names: Sequence[str]) -> str:
+    return f"give --columns with source, target, weight, time or skip for each of {listed(names)} in turn"
 
 
-def _without_vague_ends(names: Sequence[str], named: dict[str, list[int]], fields: Fields) -> dict[str, list[int]]:
-    """Vague names count only as a pair, where no end has a clear name and no unknown column comes before them."""
-    vague = {
-        column: pair
-        for side, end in enumerate(ENDS)
-        for column in named.get(end, ())
-        for pair in _VAGUE_PAIRS
-        if re.fullmatch(f"{_FILLER}*{pair[side]}{_FILLER}*", _plain(names[column])) and not fields.is_renamed(end)
-    }
-    ends = {end: [column for column in named.get(end, ()) if column not in vague] for end in ENDS}
-    if not any(ends.values()):
-        pairs = set.intersection(*({vague[column] for column in named.get(end, ())} for end in ENDS))
-        ends = {end: [column for column in named.get(end, ()) if vague[column] in pairs] for end in ENDS}
-        known = {column for columns in named.values() for column in columns}
-        if pairs and any(names[c] and c not in known for c in range(min(ends["source"] + ends["target"]))):
-            ends = {end: [] for end in ENDS}
-    return {part: columns for part, columns in (named | ends).items() if columns}
+def _like(pattern: str, plain: list[str]) -> list[int]:
+    return [column for column, name in enumerate(plain) if re.fullmatch(pattern, name)]
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name[:100].casefold())
+    if end := _NEO4J_END.fullmatch(name[:100]):
+        return ENDS[end[1] == "END"]
+    return re.sub(r"[\W_]", "", _PROPERTY_TYPE.sub("", name[:100].casefold()))

@@ -1,12 +1,14 @@
-"""Reads a whole file of edges: a text table, JSON Lines or Parquet."""
+"""Reads edges from a file, a folder or a pattern, in whichever format they are."""
 
 import logging
 import lzma
-import os
 import re
+import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from io import BufferedReader
 from itertools import chain
 from pathlib import Path
@@ -14,204 +16,191 @@ from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from hoped.errors import HopedError
-from hoped.files.file_checks import (
-    JsonKeys,
-    TwoKinds,
-    check_columns_are_for_another,
-    check_first_ids,
-    check_first_times,
-)
-from hoped.files.headers import PartColumns, header_columns, listed_columns, names_two_kinds, without_time
-from hoped.files.layout import Layout, layout_of
-from hoped.files.tables import TableRows, table_rows
-from hoped.files.text import FileFaultError, TextBlock, blocks, decompressed, format_suffix
+from hoped.files.advice import FILE
+from hoped.files.file_checks import check_first_times
+from hoped.files.json_events import json_content
+from hoped.files.matrices import matrix_market_table, npz_table
+from hoped.files.networkx_list import networkx_table
+from hoped.files.other_formats import refuse_other_format
+from hoped.files.parquet import parquet_table
+from hoped.files.parts import STANDARD_INPUT, parts_of
+from hoped.files.rows import Content, Run, Table
+from hoped.files.table_events import table_content
+from hoped.files.tables import text_table
+from hoped.files.text import FileFaultError, blocks, decompressed, format_suffix
 from hoped.ingest import dates
-from hoped.ingest.columns import checked
-from hoped.ingest.decode import Decoder
-from hoped.model.events import EventBatch
-from hoped.model.records import RejectedRecord
+from hoped.ingest.columns import rows_of
+from hoped.ingest.kinds import TwoKinds
+from hoped.ingest.values import listed, shown
+from hoped.model.events import ADD, EventBatch
 from hoped.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_PARQUET_ROWS = 2**18
 _PARQUET_SUFFIXES = (".parquet", ".pq")
 _PARQUET_START = b"PAR1\x15"  # PAR1 alone could be an id
+_ZIP_START = b"PK\x03\x04"
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_MATRIX_MARKET_START = re.compile(rb"\s*%%?MatrixMarket\s", re.IGNORECASE)
 
 
 def read_edges(
     path: Path, settings: Settings, progress: Callable[[float], object] | None = None, *, passes_time_on: bool = False
 ) -> Iterator[EventBatch]:
-    """Stream the file's events, in batches that are never empty. The first fault raises `HopedError`.
+    """Stream the events, in batches that are never empty. The first fault raises `HopedError`, and so does no event.
 
     `passes_time_on` says that the times must be right even though `settings` has no use for them.
     """
-    path = Path(path)
-    reader = _Reader(path, settings, passes_time_on)
-    checks_times = reader.doubts_dates
-    try:
-        with path.open("rb") as raw:
-            size = os.fstat(raw.fileno()).st_size
-            for batch, fraction in reader.batches(raw):
+    parts = parts_of(path)
+    sizes = [part.stat().st_size if part.is_file() else 0 for part in parts]
+    whole, done, total = _Input(path, len(parts), settings, passes_time_on), 0, sum(sizes)
+    for part, size in zip(parts, sizes, strict=True):
+        with _opened(part) as raw, ExitStack() as stack:
+            content = _content(raw, part, stack, settings, passes_time_on)
+            for run in content.runs if content else ():
+                assert content
+                batch = whole.accept(run, content, part)
                 if progress and size:
-                    progress(fraction or (1.0 if raw.closed else raw.tell() / size))
+                    progress((done + size * (run.share or (1.0 if raw.closed else raw.tell() / size))) / total)
                 if len(batch):
-                    if checks_times:
-                        check_first_times(path, batch)
-                        checks_times = False
                     yield batch
-    except IsADirectoryError:
-        raise HopedError(
-            f"{path} is a folder, but one file is needed; join the parts of a Parquet data set into one file, as "
-            "pyarrow.parquet.write_table(pyarrow.parquet.read_table(FOLDER), FILE) does"
-        ) from None
+        done += size
+    whole.finish()
+
+
+def log_understood(name: object, description: str, batch: EventBatch, remark: str = "") -> None:
+    row = int(np.argmax(batch.op == ADD))
+    edge = f"{shown(batch.source[row].as_py())} -> {shown(batch.target[row].as_py())}, weight {batch.weight[row]:g}"
+    if not np.isnan(batch.time[row]):
+        edge += f", at {np.datetime64(int(batch.time[row]), 's')}Z"
+    first = f"the first edge is {edge}" if batch.op[row] == ADD else "it starts with deletions"
+    log.info("%s: %s; %s%s", name, description, first, remark)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BufferedReader]:
+    """Gives each fault in the file its name."""
+    is_piped = path == STANDARD_INPUT
+    try:
+        with open(0 if is_piped else path, "rb", closefd=not is_piped) as raw:
+            yield raw
     except FileFaultError as fault:
-        raise HopedError(f"{path}, {fault}") from None
+        is_plain = not is_piped and format_suffix(path) == path.suffix.lower()
+        file = shlex.quote(str(path)) if is_plain else "UNPACKED_FILE"
+        raise HopedError(f"{_named(path)}, {fault}".replace(FILE, file)) from None
     except (OSError, EOFError, lzma.LZMAError, pa.ArrowException) as error:
         cause = getattr(error, "strerror", None) or f"it is truncated or damaged ({str(error).strip()})"
-        raise HopedError(f"cannot read {path}: {cause}") from None
+        raise HopedError(f"cannot read {_named(path)}: {cause}") from None
 
 
-def decode_lines(
-    decoder: Decoder, lines: list[bytes], first_line: int, path: Path
-) -> tuple[EventBatch, list[RejectedRecord]]:
-    """Decode JSON Lines, passing over blank ones."""
-    filled = [index for index, line in enumerate(lines) if line and not line.isspace()]
-    values = lines if len(filled) == len(lines) else [lines[index] for index in filled]
-    return decoder.decode(values, lambda index: {"file": str(path), "line": first_line + filled[index]})
+def _named(path: Path) -> str:
+    return "standard input" if path == STANDARD_INPUT else str(path)
 
 
-class _Reader:
-    """One pass over one file."""
-
-    def __init__(self, path: Path, settings: Settings, passes_time_on: bool) -> None:
-        self._path, self._settings, self._passes_time_on = path, settings, passes_time_on
-        self.doubts_dates = dates.are_doubted(settings.fields, settings.needs_time or passes_time_on)
-
-    def batches(self, raw: BufferedReader) -> Iterator[tuple[EventBatch, float | None]]:
-        """Each batch, and the share that is read where the position in the file does not tell."""
-        suffix = format_suffix(self._path)
-        # pandas users give names like edges.parquet.gzip to files that are compressed only within.
-        if raw.peek(5).startswith(b"PAR1" if suffix in _PARQUET_SUFFIXES else _PARQUET_START):
-            yield from self._parquet(raw)
-        elif suffix in _PARQUET_SUFFIXES:
-            with tempfile.TemporaryFile() as unpacked:
-                shutil.copyfileobj(decompressed(raw, self._path), unpacked)
-                yield from self._parquet(unpacked)
-        else:
-            text = blocks(decompressed(raw, self._path))
-            for first in text:
-                whole = chain([first], text)
-                if suffix in (".jsonl", ".ndjson", ".json") or _JSON_START.match(first.data):
-                    yield from ((batch, None) for batch in self._json(whole))
-                elif layout := layout_of(first, suffix, self._settings):
-                    yield from ((batch, None) for batch in self._table(whole, layout))
-
-    def _table(self, text: Iterator[TextBlock], layout: Layout) -> Iterator[EventBatch]:
-        if layout.konect_kind == "sym" and not self._settings.undirected:
-            log.warning("%s is marked as undirected (%% sym); add --undirected to get both directions", self._path)
-        return self._events(
-            table_rows(text, layout), "line", layout.names, layout.column_of, layout.konect_kind == "bip"
-        )
-
-    def _json(self, text: Iterator[TextBlock]) -> Iterator[EventBatch]:
-        path, fields = self._path, self._settings.fields
-        check_columns_are_for_another(path, self._settings)
-        decoder, keys = (
-            Decoder(fields, self._settings.needs_time, self._passes_time_on, self._settings.kinds),
-            JsonKeys(path, fields),
-        )
-        held: list[EventBatch] = []  # while a key is missing, so that a small file fails before any of it is used
-        for block in text:
-            lines = block.data.split(b"\n")[:-1]
-            # Short runs, so that a file of junk is refused at once.
-            for start in range(0, len(lines), 2**16):
-                run = lines[start : start + 2**16]
-                batch, rejections = decode_lines(decoder, run, block.first_line + start, path)
-                if rejections:
-                    raise self._json_fault(rejections[0])
-                keys.watch(run, batch)
-                held.append(batch)
-                while len(held) > bool(keys.fault()):
-                    yield held.pop(0)
-        if fault := keys.fault():
-            raise HopedError(fault)
-
-    def _json_fault(self, rejection: RejectedRecord) -> FileFaultError:
-        position, reason = rejection.position, rejection.reason
-        if reason.startswith("not valid JSON"):
-            reason += "; each line must hold one whole object or array"
-        elif reason.startswith(f"{self._settings.fields.time} is ") and not self._settings.needs_time:
-            reason += '; to leave the times unread, set fields.time = ""'
-        index = f", index {position['index']}" if "index" in position else ""
-        return FileFaultError(f"line {position['line']}{index}", reason)
-
-    def _parquet(self, file: BinaryIO) -> Iterator[tuple[EventBatch, float]]:
-        # Spark's INT96 timestamps would wrap around as nanoseconds.
-        parquet = pq.ParquetFile(
-            file, page_checksum_verification=True, pre_buffer=False, buffer_size=2**20, coerce_int96_timestamp_unit="us"
-        )
-        names = _flat(parquet.schema_arrow.empty_table()).column_names
-        names, chosen = [name for name in names if not name.startswith("__index_")], self._settings.columns
-        try:
-            column_of = listed_columns(chosen) if chosen else header_columns(names, self._settings.fields)
-            if max(column_of.values()) >= len(names):
-                raise ValueError(f"--columns {chosen} names more than the file's {len(names)} columns")
-        except ValueError as error:
-            raise FileFaultError("schema", str(error)) from None
-        done = 0
-        for batch in self._events(_parquet_rows(parquet, names, column_of), "row", names, column_of):
-            done += len(batch)
-            yield batch, done / parquet.metadata.num_rows
-
-    def _events(
-        self,
-        table: Iterator[TableRows],
-        unit: str,
-        names: Sequence[str],
-        column_of: PartColumns,
-        bipartite: bool = False,
-    ) -> Iterator[EventBatch]:
-        settings = self._settings
-        two_kinds = TwoKinds(self._path, settings) if bipartite or names_two_kinds(names, column_of) else None
-        time_name = dict(enumerate(names)).get(column_of.get("time", -1)) or "time"
-        for number, rows in enumerate(table):
-            batch, problems = checked(
-                rows.columns,
-                {"time": time_name},
-                time_unit=settings.fields.time_unit,
-                needs_time=settings.needs_time,
-                doubts_dates=self.doubts_dates,
-                kinds=settings.kinds,
+def _content(
+    raw: BufferedReader, path: Path, stack: ExitStack, settings: Settings, passes_time_on: bool
+) -> Content | None:
+    """None for a file without a row."""
+    suffix, start = format_suffix(path), raw.peek(5)
+    # pandas users give names like edges.parquet.gzip to files that are compressed only within.
+    is_parquet = start.startswith(b"PAR1" if suffix in _PARQUET_SUFFIXES else _PARQUET_START)
+    stream = raw if is_parquet else decompressed(raw, path)
+    table: Table | None
+    if is_parquet or suffix in _PARQUET_SUFFIXES:
+        table = parquet_table(_seekable(stream, raw, stack), settings)
+    elif suffix == ".npz" or (path == STANDARD_INPUT and start.startswith(_ZIP_START)):
+        table = npz_table(_seekable(stream, raw, stack), settings)
+    else:
+        later = blocks(stream)
+        if (first := next(later, None)) is None:
+            return None
+        text = chain([first], later)
+        refuse_other_format(first, suffix)
+        if suffix in (".jsonl", ".ndjson", ".json") or _JSON_START.match(first.data):
+            return json_content(first, text, path, settings, passes_time_on)
+        if _MATRIX_MARKET_START.match(first.data):
+            table = matrix_market_table(text, settings)
+        elif suffix == ".mtx" and settings.header is None:
+            raise FileFaultError(
+                "line 1", "%%MatrixMarket is missing; give --header if a size line comes first, or else --no-header"
             )
-            if problems:
-                reason = problems[first := min(problems)]
-                if "time" in column_of and reason.startswith(f"{time_name} is ") and not settings.needs_time:
-                    reason += f"; to leave the times unread, give --columns {without_time(column_of)}"
-                raise FileFaultError(f"{unit} {rows.numbers[first]}", f"the {reason}")
-            if number == 0:
-                check_first_ids(self._path, batch, settings)
-            if two_kinds:
-                two_kinds.check(batch)
-            yield batch
+        else:
+            table = networkx_table(first, text, settings) or text_table(text, suffix, settings)
+    doubts_dates = dates.are_doubted(settings.fields, settings.needs_time or passes_time_on)
+    return table and table_content(table, path, settings, doubts_dates)
 
 
-def _parquet_rows(parquet: pq.ParquetFile, names: Sequence[str], column_of: PartColumns) -> Iterator[TableRows]:
-    done = 0
-    for batch in parquet.iter_batches(_PARQUET_ROWS, columns=sorted({names[index] for index in column_of.values()})):
-        table = _flat(pa.table(batch))
-        columns = {part: table[names[index]].combine_chunks() for part, index in column_of.items()}
-        columns = {part: c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for part, c in columns.items()}
-        yield TableRows(columns, done + 1 + np.arange(len(batch)))
-        done += len(batch)
+def _seekable(stream: BinaryIO, raw: BufferedReader, stack: ExitStack) -> BinaryIO:
+    if stream is raw and raw.seekable():
+        return raw
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(stream, copy)
+    copy.seek(0)
+    return copy
 
 
-def _flat(table: pa.Table) -> pa.Table:
-    """Nested columns under dotted names."""
-    while any(pa.types.is_struct(field.type) for field in table.schema):
-        table = table.flatten()
-    return table
+class _Input:
+    """What holds across all parts: the same columns, the two kinds of nodes, and the count of skipped rows."""
+
+    def __init__(self, path: Path, parts: int, settings: Settings, passes_time_on: bool) -> None:
+        self._path, self._parts, self._settings = path, parts, settings
+        self._doubts_dates = dates.are_doubted(settings.fields, settings.needs_time or passes_time_on)
+        self._first: tuple[Path, str] | None = None  # the first part with events, and its columns
+        self._two_kinds: TwoKinds | None = None
+        self._skipped, self._first_skipped = 0, ""
+
+    def accept(self, run: Run, content: Content, part: Path) -> EventBatch:
+        if run.fault and not self._settings.skip_bad_rows:
+            raise run.fault
+        if run.fault and not self._skipped:
+            self._first_skipped = f"{_named(part)}, {str(run.fault).partition('; ')[0]}"  # without its advice
+        self._skipped += run.unusable
+        if not len(run.batch):
+            return run.batch
+        if self._first is None:
+            self._start(run, content, part)
+        elif content.columns != self._first[1]:
+            raise HopedError(
+                f"{part} has {content.columns}, but {self._first[0]} has {self._first[1]}; choose files that are "
+                "alike with a pattern. If only the first has the header, join them with cat, and give - as the file"
+            )
+        if self._two_kinds is not None:
+            self._two_kinds.check(run.batch)
+        if run.undirected is None or self._settings.undirected or not run.undirected.any():
+            return run.batch
+        return _both_ways(run.batch, run.undirected)
+
+    def finish(self) -> None:
+        skipped = f"{self._skipped:,} unusable row{'s' * (self._skipped > 1)}; the first is {self._first_skipped}"
+        if self._first is None:
+            raise HopedError(f"{_named(self._path)} holds no edges" + f", but {skipped}" * bool(self._skipped))
+        if self._skipped:
+            log.warning("skipped %s", skipped)
+
+    def _start(self, run: Run, content: Content, part: Path) -> None:
+        self._first, name = (part, content.columns), _named(self._path)
+        files = f"{self._parts:,} files of " * (self._parts > 1)
+        remark = content.remark
+        if run.undirected is not None and run.undirected.any():
+            remark += "; edges that the file calls undirected go both ways"
+        log_understood(name, f"{files}{content.format}, with {content.columns}", run.batch, remark)
+        if content.ignored:
+            log.warning(
+                "ignoring the columns %s; if one is a weight or a time, say so with --columns", listed(content.ignored)
+            )
+        if self._doubts_dates:
+            check_first_times(part, run.batch)
+        if content.kinds and self._settings.types is None:
+            self._two_kinds = TwoKinds(name, content.kinds)
+
+
+def _both_ways(batch: EventBatch, undirected: NDArray[np.bool_]) -> EventBatch:
+    """Each undirected event is followed by its reverse. A loop or an erase has none."""
+    rows = np.repeat(np.arange(len(batch)), 1 + (undirected & np.asarray(pc.not_equal(batch.source, batch.target))))
+    twice, is_reverse = rows_of(batch, rows), np.diff(rows, prepend=-1) == 0
+    ends = twice.source, twice.target
+    return replace(twice, source=pc.if_else(is_reverse, *ends[::-1]), target=pc.if_else(is_reverse, *ends))

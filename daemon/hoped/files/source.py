@@ -13,7 +13,9 @@ import xxhash
 from hoped.errors import HopedError, UnavailableError
 from hoped.files.digest import prefix_digest
 from hoped.files.file_checks import JsonKeys, check_columns_are_for_another, check_first_times
-from hoped.files.reading import decode_lines, read_edges
+from hoped.files.json_events import decode_lines, described
+from hoped.files.parts import STANDARD_INPUT, is_pattern, parts_of
+from hoped.files.reading import log_understood, read_edges
 from hoped.ingest import dates, limits
 from hoped.ingest.columns import id_offsets, rows_of
 from hoped.ingest.decode import Decoder, excerpt
@@ -21,6 +23,7 @@ from hoped.model.events import ADD, EventBatch
 from hoped.model.records import RejectedRecord
 from hoped.model.source import Delivery, Position
 from hoped.settings import Settings
+from hoped.settings.files import FileSettings
 
 log = logging.getLogger(__name__)
 
@@ -31,11 +34,14 @@ _NO_EVENTS = EventBatch.of([], [])
 
 
 class FileSource:
-    """A `Source` that follows a plain `.jsonl` file as it grows, and reads any other file once."""
+    """A `Source` that follows a plain `.jsonl` file as it grows, and reads any other file, or several, once."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
         path = Path(path)
-        self._reader = (_Followed if path.suffix.lower() == ".jsonl" else _ReadOnce)(path, settings)
+        if path == STANDARD_INPUT:
+            raise HopedError("a restart could not read standard input again; give it as --backfill, or name a file")
+        is_followed = path.suffix.lower() == ".jsonl" and not path.is_dir() and not is_pattern(path)
+        self._reader = (_Followed if is_followed else _ReadOnce)(path, settings)
 
     def open(self, position: Position | None) -> None:
         self._reader.open(position)
@@ -147,6 +153,8 @@ class _Followed:
         if not offset and dates.are_doubted(self._settings.fields, self._settings.needs_time):
             check_first_times(self._path, events)
         if self._keys and (events.op == ADD).any():
+            if not offset:
+                log_understood(self._path, described(self._settings.fields), events)
             self._keys.watch(lines, events)
             if fault := self._keys.fault():  # only a warning, since later lines may have the key
                 log.warning("%s", fault)
@@ -200,12 +208,20 @@ class _ReadOnce:
 
     def _stamp(self) -> str:
         """Differs if the file, or the way to read it, may have changed."""
+        settings, parts = self._settings, parts_of(self._path)
         try:
-            status = self._path.stat()
+            statuses = [part.stat() for part in parts]
         except OSError as error:
-            raise HopedError(f"cannot read {self._path}: {error.strerror}") from None
-        way = self._settings.model_dump_json(include={"columns", "header", "fields"})
-        return f"{status.st_size} {status.st_ctime_ns} {xxhash.xxh3_64_hexdigest(way.encode())}"
+            raise HopedError(f"cannot read {error.filename}: {error.strerror}") from None
+        # Saved states hold these stamps. So one file, read with no option but these three, must keep its own.
+        first = {"columns", "header", "fields"}
+        way = settings.model_copy(update={"header": bool(settings.header)}).model_dump_json(include=first)
+        if later := settings.model_dump(include={"types", *FileSettings.model_fields} - first, exclude_defaults=True):
+            way += str(sorted(later.items()))
+        if parts != [self._path]:
+            way += str([(part.name, status.st_size) for part, status in zip(parts, statuses, strict=True)])
+        size, changed = sum(status.st_size for status in statuses), max(status.st_ctime_ns for status in statuses)
+        return f"{size} {changed} {xxhash.xxh3_64_hexdigest(way.encode())}"
 
     def _read(self, stamp: str) -> Generator[Delivery]:
         digest, fractions = _Digest(), [0.0]
@@ -229,7 +245,7 @@ class _ReadOnce:
             _accept_gap(self._path, self._settings, f"has changed within the {known} events that were read from it")
             self._position = _Digest().position()
             yield from self._read(stamp)
-        elif self._path.is_file() and self._stamp() != stamp:
+        elif not self._path.is_fifo() and self._stamp() != stamp:
             raise HopedError(f"{self._path} changed while it was read; start again once it is complete")
         else:
             self._position = {**self._position, "finished": stamp}

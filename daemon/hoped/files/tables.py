@@ -1,28 +1,47 @@
-"""Splits the blocks of a text table into columns."""
+"""Reads a text table: splits its blocks into columns."""
 
 import csv
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
-from numpy.typing import NDArray
 
-from hoped.files.headers import ENDS
-from hoped.files.layout import SPACE, Layout, cells
+from hoped.files.advice import SKIPPING, adjacency_list
+from hoped.files.headers import ENDS, as_option
+from hoped.files.layout import SEPARATOR_NAMES, SPACE, Layout, cells, layout_of
+from hoped.files.rows import Rows, Table
 from hoped.files.text import FileFaultError, TextBlock
 from hoped.ingest.values import shown
+from hoped.settings import Settings
+
+_KONECT_KIND = re.compile(r"%\s*(sym|bip)\b")
 
 
-class TableRows(NamedTuple):
-    columns: dict[str, pa.Array]  # by part
-    numbers: NDArray[np.int64]  # each row's line in the file
+def text_table(text: Iterator[TextBlock], suffix: str, settings: Settings) -> Table | None:
+    """None if the text holds only comments and blank lines."""
+    if len(sign := (settings.separator or "").encode()) > 1:  # Arrow splits at one byte
+        text = (TextBlock(block.first_line, block.data.replace(sign, b"\t")) for block in text)
+        settings = settings.model_copy(update={"separator": "\t"})
+    for block in text:
+        if layout := layout_of(block, suffix, settings):
+            marks = {found[1] for remark in layout.remarks if (found := _KONECT_KIND.match(remark))}
+            separator = sign.decode() or layout.separator or " "
+            return Table(
+                f"text split at {SEPARATOR_NAMES.get(separator, shown(separator))}",
+                layout.names,
+                layout.column_of,
+                _table_rows(chain([block], text), layout),
+                kinds="user,item" if "bip" in marks else None,
+                undirected="sym" in marks,
+            )
+    return None
 
 
-def table_rows(blocks: Iterator[TextBlock], layout: Layout) -> Iterator[TableRows]:
+def _table_rows(blocks: Iterator[TextBlock], layout: Layout) -> Iterator[Rows]:
     """Arrow splits a block of regular rows. One with oddities or faults goes line by line."""
     for block in blocks:
         if (above := layout.first_line - block.first_line) > 0:
@@ -33,7 +52,7 @@ def table_rows(blocks: Iterator[TextBlock], layout: Layout) -> Iterator[TableRow
         yield _without_headers(rows, layout) if layout.header_recurs else rows
 
 
-def _without_headers(rows: TableRows, layout: Layout) -> TableRows:
+def _without_headers(rows: Rows, layout: Layout) -> Rows:
     def rows_like(source: str, target: str) -> pa.BooleanArray:
         alike = pc.equal(rows.columns["source"], source)
         return pc.and_(alike, pc.equal(rows.columns["target"], target)) if alike.true_count else alike
@@ -47,10 +66,10 @@ def _without_headers(rows: TableRows, layout: Layout) -> TableRows:
     if not (repeated := rows_like(source, target)).true_count:
         return rows
     keep = ~np.asarray(repeated)
-    return TableRows({part: column.filter(keep) for part, column in rows.columns.items()}, rows.numbers[keep])
+    return Rows({part: column.filter(keep) for part, column in rows.columns.items()}, rows.numbers[keep], rows.faults)
 
 
-def _regular_rows(block: TextBlock, layout: Layout) -> TableRows | None:
+def _regular_rows(block: TextBlock, layout: Layout) -> Rows | None:
     """None unless each line is one row of the table's width."""
     table = _split_at_spaces(block.data, layout) if layout.separator is None else _split_as_csv(block.data, layout)
     if table is None:
@@ -61,13 +80,14 @@ def _regular_rows(block: TextBlock, layout: Layout) -> TableRows | None:
     columns = {part: table[index] for part, index in layout.column_of.items()}
     if pc.equal(columns["source"], "").true_count:
         return None
-    return TableRows(columns, block.first_line + np.arange(len(table[0])))
+    return Rows(columns, block.first_line + np.arange(len(table[0])))
 
 
 def _split_at_spaces(data: bytes, layout: Layout) -> dict[int, pa.Array] | None:
     lines = pc.split_pattern(pa.array([data[:-1]], pa.large_string()), "\n").values
     words = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
-    if (np.diff(words.offsets) != layout.width).any():
+    widths = np.diff(words.offsets)
+    if (widths < layout.width if layout.open_ended else widths != layout.width).any():
         return None
     return {
         index: words.values.take(words.offsets.to_numpy()[:-1] + index) for index in {0, *layout.column_of.values()}
@@ -88,7 +108,7 @@ def _split_as_csv(data: bytes, layout: Layout) -> dict[int, pa.Array] | None:
         )
     except pa.ArrowInvalid:
         return None
-    surplus = table.columns[layout.width :]
+    surplus = [] if layout.open_ended else table.columns[layout.width :]
     if table.num_columns < layout.width or any(column.null_count < len(column) for column in surplus):
         return None
     if b'"' in data and table.num_rows != data.count(b"\n"):
@@ -112,7 +132,7 @@ def _cells_as_spelled(line: str, separator: str) -> list[str]:
     return [bare or quoted.replace('""', '"') for quoted, bare in found]
 
 
-def _odd_rows(block: TextBlock, later: Iterator[TextBlock], layout: Layout) -> TableRows:
+def _odd_rows(block: TextBlock, later: Iterator[TextBlock], layout: Layout) -> Rows:
     """Also takes blocks from `later`, if a quoted cell goes on there."""
     waiting = _last_line_first(block)
     number = block.first_line - 1
@@ -130,20 +150,22 @@ def _odd_rows(block: TextBlock, later: Iterator[TextBlock], layout: Layout) -> T
     lines = following_lines()
     reader = csv.reader(lines, delimiter=layout.separator or " ", skipinitialspace=True, strict=True)
 
+    open_quote = f'(^|{re.escape(layout.separator or " ")}) *"([^"]|"")*+$'
+
     def next_row() -> list[str]:
         if layout.separator is None:
             return cells(next(lines), None)
         line, before = waiting[-1], number
         try:
             row = next(reader)
-        except csv.Error as error:
-            if number > before + 1 or layout.separator == " " or "expected after" not in str(error):
+        except csv.Error:
+            if number > before + 1 or layout.separator == " " or re.search(open_quote, line):
                 raise
             row = _cells_as_spelled(line, layout.separator)
         return [cell.strip(SPACE) for cell in row]
 
     columns: dict[int, list[str]] = {index: [] for index in layout.column_of.values()}
-    numbers = []
+    numbers, faults = [], []
     while waiting:
         line, start = waiting[-1], number + 1
         try:
@@ -153,9 +175,9 @@ def _odd_rows(block: TextBlock, later: Iterator[TextBlock], layout: Layout) -> T
             row = next_row()
             if not any(row):
                 continue
-            if len(row) < layout.width or any(row[layout.width :]):
-                short = "; is the file cut short?" if len(row) < layout.width and not waiting else ""
-                raise ValueError(f"{shown(line)} has {len(row)} columns, but the table has {layout.width}{short}")
+            if not layout.fits(row):
+                faults.append((start, _misfit(line, len(row), layout, is_last=not waiting)))
+                continue
             if number > start and any("\n" in row[layout.column_of[end]] for end in ENDS):
                 raise ValueError("an id holds a line break; is there a stray quote?")
         except ValueError as error:
@@ -166,7 +188,20 @@ def _odd_rows(block: TextBlock, later: Iterator[TextBlock], layout: Layout) -> T
         for index, values in columns.items():
             values.append(row[index])
     arrays = {part: pa.array(columns[index], pa.large_string()) for part, index in layout.column_of.items()}
-    return TableRows(arrays, np.array(numbers, np.int64))
+    return Rows(arrays, np.array(numbers, np.int64), faults)
+
+
+def _misfit(line: str, width: int, layout: Layout, is_last: bool) -> str:
+    reason = f"{shown(line)} has {width} columns, but the table has {layout.width}"
+    if width < layout.width and is_last:
+        reason += "; is the file cut short? If not"
+    elif width > layout.width and max(layout.column_of.values()) < len(layout.names) - 1:
+        return f"{reason}; if the extra cells belong to the last column, give {as_option(layout.column_of)}"
+    elif not layout.names:
+        reason += f"; if each row lists a node and its neighbours, it is {adjacency_list(layout.separator)}\nIf not"
+    else:
+        reason += "; put a cell that holds the separator in double quotes. Or"
+    return f"{reason}, {SKIPPING}"
 
 
 def _last_line_first(block: TextBlock) -> list[str]:

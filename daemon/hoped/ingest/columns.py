@@ -36,6 +36,7 @@ def checked(
     needs_time: bool,
     doubts_dates: bool,
     kinds: Kinds | None = None,
+    weight_scale: float = 1.0,
     record_time: Any = np.nan,
     partition: Any = 0,
 ) -> tuple[EventBatch, Problems]:
@@ -68,7 +69,7 @@ def checked(
     weight: Any = 1.0
     time: Any = np.nan
     if "weight" in columns:
-        weight, found = _weights(columns["weight"])
+        weight, found = _weights(columns["weight"], weight_scale)
         note("weight", found, op == ADD)
         weight = np.where(op == ADD, weight, 1.0)
     if "time" in columns:
@@ -85,14 +86,20 @@ def checked(
     return batch, problems
 
 
-def rows_of(batch: EventBatch, rows: slice | NDArray[np.bool_]) -> EventBatch:
-    """The events that a slice or a mask selects."""
+def rows_of(batch: EventBatch, rows: slice | NDArray[np.bool_] | NDArray[np.intp]) -> EventBatch:
+    """The events that a slice, a mask or their numbers select."""
     source, target = (
-        ids[rows] if isinstance(rows, slice) else ids.filter(rows) for ids in (batch.source, batch.target)
+        ids[rows] if isinstance(rows, slice) else ids.filter(rows) if rows.dtype == bool else ids.take(rows)
+        for ids in (batch.source, batch.target)
     )
     numbers = (batch.op, batch.weight, batch.time, batch.record_time, batch.partition)
     row = None if batch.row is None else batch.row[rows]
     return EventBatch(source, target, *(column[rows] for column in numbers), row)  # type: ignore[arg-type, call-arg]
+
+
+def number_at(column: Column, row: int) -> float:
+    """NaN if it is no number."""
+    return float(_each(column[row : row + 1], weight_of, np.nan)[0][0])
 
 
 def id_offsets(ids: pa.LargeStringArray) -> NDArray[np.int64]:
@@ -140,11 +147,13 @@ def _plain_ids(column: Column) -> pa.LargeStringArray | None:
     return None
 
 
-def _weights(column: Column) -> tuple[Floats, Problems]:
+def _weights(column: Column, scale: float) -> tuple[Floats, Problems]:
     weights, problems = _plain_numbers(column), Problems()
     if weights is None:
         numbers, problems = _each(column, weight_of, 1.0)
         weights = np.array(numbers, np.float64)
+    with np.errstate(over="ignore"):
+        weights = weights * scale
     for row in (~(np.abs(weights) <= limits.WEIGHT)).nonzero()[0].tolist():
         problems[row] = f"is {weights[row]:g}, but must be a finite number within ±{limits.WEIGHT:g}"
     return weights, problems
@@ -191,9 +200,13 @@ def _plain_dates(column: Column) -> Floats | None:
         return _floats(column.cast(pa.int32())) * 86400
     for zone in ("UTC", None) if _is_text(column.type) and not column.null_count else ():
         with suppress(pa.ArrowException):
-            column[:1].cast(pa.timestamp("us", zone))
-            return _plain_dates(column.cast(pa.timestamp("us", zone)))
+            _dashed(column[:1]).cast(pa.timestamp("us", zone))
+            return _plain_dates(_dashed(column).cast(pa.timestamp("us", zone)))
     return None
+
+
+def _dashed(dates: pa.Array) -> pa.Array:
+    return pc.replace_substring(dates, "/", "-") if "/" in str(dates[:1].to_pylist()) else dates
 
 
 def _floats(column: pa.Array) -> Floats:

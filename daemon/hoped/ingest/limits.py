@@ -2,6 +2,7 @@
 
 ID_BYTES = 4096
 RECORD_BYTES = 16 * 2**20  # also of a line in a file
+ARRAY_FILE_BYTES = 256 * 2**20  # of a file that is one JSON array over many lines, which is read whole
 EVENTS_IN_RECORD = 500_000
 SEPARATORS_IN_LINE = 100_000  # of one kind, in the rows that show a table's layout
 REJECTIONS_OF_RECORD = 1000

@@ -47,8 +47,8 @@ def seconds_of(value: object, per_second: float) -> float | None:
     if value is None or value == "":
         return None
     try:
-        if isinstance(value, str) and value.strip()[4:5] == "-":
-            value = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC"))
+        if isinstance(value, str) and value.strip()[4:5] in ("-", "/"):
+            value = datetime.fromisoformat(value.strip().upper().removesuffix(" UTC").replace("/", "-"))
         if not isinstance(value, date):
             return _number(value) / per_second
     except ValueError:

@@ -78,10 +78,11 @@ def test_embed_takes_each_proximity(edges, proximity):
     assert nodes["NA"]["rade"] is nodes["NA"]["ambiguity"] is None
 
 
-def test_embed_of_an_empty_file_writes_empty_results(edges):
-    edges.write_text("source,target\n")
-    nodes, summary = embedded(edges, "--dim", 2)
-    assert (nodes, summary["singular_values"], summary["approximation_error"]) == ({}, [0, 0], 0)
+@pytest.mark.parametrize("rows", ["", "a,b,add\na,b,delete\n"])
+def test_embed_of_no_edges_is_an_error(edges, rows):
+    edges.write_text(f"source,target,op\n{rows}")
+    result = hoped("embed", edges, "--out", edges.parent / "out")
+    assert result.returncode == 1 and "no edges" in result.stderr and not (edges.parent / "out").exists()
 
 
 @pytest.mark.parametrize(

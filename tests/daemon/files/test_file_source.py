@@ -87,7 +87,7 @@ def test_a_restart_after_any_delivery_gives_each_event_once(tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize(("name", "written"), [("in.jsonl", lines), ("in.csv", rows)])
-@pytest.mark.parametrize("replacement", [(1,), (1, 9, 3), (7, 8, 9, 4), ()])
+@pytest.mark.parametrize("replacement", [(1,), (1, 9, 3), (7, 8, 9, 4)])
 def test_a_changed_file_is_a_gap(tmp_path, name, written, replacement):
     (path := tmp_path / name).write_text(written(1, 2, 3))
     position = drain(opened(path))[2]
@@ -96,6 +96,36 @@ def test_a_changed_file_is_a_gap(tmp_path, name, written, replacement):
     with pytest.raises(HopedError, match="--accept-gap"):
         drain(opened(path, position))
     assert drain(opened(path, position, accept_gap=True))[0] == list(replacement)
+
+
+def test_only_a_followed_file_may_be_empty(tmp_path):
+    for name in ("in.jsonl", "in.csv"):
+        (tmp_path / name).touch()
+    assert drain(opened(tmp_path / "in.jsonl"))[0] == []
+    with pytest.raises(HopedError, match="no edges"):
+        drain(opened(tmp_path / "in.csv"))
+    with pytest.raises(HopedError, match="--accept-gap"):
+        opened(tmp_path / "in.jsonl", {"offsets": {"0": 5}, "mark": "00"})
+
+
+@pytest.mark.parametrize(("pattern", "written", "suffix"), [("", rows, "csv"), ("*.jsonl", lines, "jsonl")])
+def test_a_restart_takes_the_parts_added_since(tmp_path, pattern, written, suffix):
+    (tmp_path / f"part-9.{suffix}").write_text(written(1, 2))
+    position = drain(opened(tmp_path / pattern))[2]
+    (tmp_path / f"part-10.{suffix}").write_text(written(3))
+    sources, _, position = drain(opened(tmp_path / pattern, position))
+    assert sources == [3]
+    (tmp_path / f"part-9.{suffix}").unlink()
+    with pytest.raises(HopedError, match="--accept-gap"):
+        drain(opened(tmp_path / pattern, position))
+
+
+@pytest.mark.parametrize("settings", [{"types": "a,b"}, {"weight_scale": 2}])
+def test_a_finished_file_is_a_gap_when_it_is_read_in_another_way(tmp_path, settings):
+    (path := tmp_path / "in.csv").write_text("source,target,weight\n1,2,3\n")
+    position = drain(opened(path))[2]
+    with pytest.raises(HopedError, match="--accept-gap"):
+        drain(opened(path, position, **settings))
 
 
 def test_a_file_that_is_replaced_while_followed_is_a_gap(tmp_path):

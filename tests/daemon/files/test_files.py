@@ -30,15 +30,6 @@ from tests.support.needs import data_file
 CODECS = {".gz": gzip, ".bz2": bz2, ".xz": lzma, ".zst": zstandard, ".lz4": lz4.frame}
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="edges.txt", **settings):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return listed(*read_edges(tmp_path / name, Settings(**settings)))
-
-    return read
-
-
 def edges(*pairs):
     return [(source, target, ADD, 1, None) for source, target in pairs]
 
@@ -91,9 +82,6 @@ def test_forms_of_one_graph(read, content, name):
 @pytest.mark.parametrize(
     ("content", "settings", "pairs"),
     [
-        ("", {}, []),
-        ("# nothing\n\n", {}, []),
-        ("source,target\n", {}, []),
         ("1 2\t5\n3\t4 6\n", {"columns": "source,target,skip"}, [("1", "2"), ("3", "4")]),
         ("a b\t5\nc d\t6\n", {"columns": "source,target,skip"}, [("a", "b"), ("c", "d")]),
         ("Ann Lee\tBo\nCy\tDee\n", {}, [("Ann Lee", "Bo"), ("Cy", "Dee")]),
@@ -148,7 +136,11 @@ def test_weights_times_and_ops(read):
 @pytest.mark.parametrize(
     ("content", "settings", "message"),
     [
-        ("# c\n1 2 3\n", {}, "line 2: the third column.*--columns source,target,weight or"),
+        ("", {}, "holds no edges"),
+        ("# nothing\n\n", {}, "holds no edges"),
+        ("source,target\n", {}, "holds no edges"),
+        ("source,target\na,\n", {"skip_bad_rows": True}, "no edges, but 1 unusable row.*line 2: the target is empty"),
+        ("# c\n1 2 3\n", {}, "line 2: 3 columns have no header.*\n  --columns source,target,weight or"),
         ("1,2,3,4\n", {}, "--columns source,target,weight,time"),
         ("1 2\n3 4\n5", {}, "line 3: '5' has 1 columns.*cut short"),
         ("a,b,1\nc,d", {"columns": "source,target,weight"}, "line 2.*cut short"),
@@ -170,7 +162,7 @@ def test_weights_times_and_ops(read):
         ("src,from,to\n1,2,3\n", {}, "could be the source"),
         ("x,y,z\n1,2,3\n", {"header": True}, "--columns"),
         ("source,target\n1,2\n", {"fields": {"weight": "amount"}}, "no column is named 'amount'"),
-        ("Ann Lee\tBo Chan\n", {}, "could be.*--columns"),
+        ("Ann Lee\tBo Chan\n", {}, "could be.*--separator tab"),
         ("ann bo\n#python ann\n", {}, "line 2.*comment or an edge"),
         ("ann\nbo\n", {}, "one column"),
         ("1 2\n#3 4\n", {}, "line 2.*comment or an edge"),
@@ -185,10 +177,11 @@ def test_weights_times_and_ops(read):
         ("from,subject,date\na,b,5\n", {}, "clearly the target"),
         ("user,source,created_at\na,web,5\n", {}, "clearly the target"),
         ("head,end,x\na,b,c\n", {}, "clearly the source"),
-        ("userId,movieId,rating\n1,2,5\n2,3,5\n", {}, "'2' is on both sides.*prefix.*--columns"),
+        ("userId,movieId,rating\n1,2,5\n2,3,5\n", {}, "'2' is on both sides.*--types user,movie"),
         ("% bip unweighted\n1 1\n", {}, "both sides"),
+        ("% bip positive\n1 1 5\n", {"columns": "source,target,weight"}, "both sides"),
         (parquet(item=[1], user=[1]), {}, "both sides"),
-        ("to,x,from,Date\na,,b,1/31/2024\n", {}, "line 2: the Date is.*--columns target,skip,source,skip"),
+        ("to,x,from,Date\na,,b,1/31/2024\n", {}, "line 2: the Date is.*--columns target,skip,source$"),
         ('{"source": 1, "target": 2, "time": "1/31/2024"}', {}, 'fields.time = ""'),
         ('{"source": 1, "target": 2}', {"columns": "target,source"}, "no columns"),
         ('{"source": 1, "target": 2, "amt": 5}', {"fields": {"weight": "amount"}}, "no event has the key 'amount'"),
@@ -205,7 +198,9 @@ def test_weights_times_and_ops(read):
         ("a,b\n".encode("utf-16-le"), {}, "line 1.*not UTF-8"),
         ("a,b\n" + "c" * (limits.RECORD_BYTES + 1), {}, "line 2: over the limit"),
         ('{"source": 1, "target": 2}\n\n[{"source": 1}]\n', {}, "line 3, index 0: target is missing"),
-        ('[\n {"source": 1, "target": 2}\n]\n', {}, "line 1.*each line must hold"),
+        ('[\n {"source": 1, "target": 2},\n {"source": 1}\n]\n', {}, "item 2: target is missing"),
+        ('[\n {"source": 1, "target": 2},\n', {}, "as one array.*truncated"),
+        ('{"source": 1,\n"target": 2}\n', {}, "line 1.*each line must hold"),
         (parquet(source=[1, None], target=[1, 2]), {}, "row 2: the source is missing"),
         (parquet(source=[1.0], target=[1]), {}, "row 1.*text or an integer"),
         (parquet(x=[1], y=[1], z=[1]), {}, "--columns"),
@@ -221,8 +216,9 @@ def test_faults_name_the_place_and_the_cause(read, content, settings, message):
 @pytest.mark.parametrize("name", ["edges.txt", "edges.csv", "edges.tsv"])
 def test_separators_that_split_equally_evenly(read, name):
     for content in ("1;2;0,5\n2;3;1,5\n", "ann;Wu, Bo\n"):
-        with pytest.raises(HopedError, match=r"line 1: the columns could be.*sep=;"):
+        with pytest.raises(HopedError, match=r"line 1: the columns could be.*--separator ';'"):
             read(content, name)
+    assert read("ann;Wu, Bo\n", name, separator=";") == edges(("ann", "Wu, Bo"))
     assert read("1;2;0,5\n", name, columns="source,target,skip") == edges(("1", "2"))
     for content in ("ann\tWu, Bo\n", "sep=;\nann;Wu, Bo\n", 'ann;"Wu, Bo"\n'):
         assert read(content, name, columns="source,target") == edges(("ann", "Wu, Bo"))
@@ -275,16 +271,16 @@ def test_an_id_on_both_sides_is_found_across_blocks(read, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "settings", "warning"),
     [
-        ("% sym unweighted\n1 2\n", {}, "--undirected"),
         ("% sym unweighted\n1 2\n", {"undirected": True}, ""),
         ("% asym unweighted\n1 2\n", {}, ""),
-        ("% bip positive\n1 1 5\n", {"columns": "source,target,weight"}, "both sides"),
+        ("source,target,amount\n1,2,5\n", {}, "ignoring the columns 'amount'"),
         ('{"source": 1, "target": 2, "Weight": 5, "timestamp": 9}', {}, "'Weight', 'timestamp'"),
         ('{"source": 1, "target": 2, "weight": 5, "time": 9, "note": 1}', {}, ""),
         ('{"by": {"id": 1}, "target": 2}', {"fields": {"source": "by.id"}}, ""),
     ],
 )
 def test_warnings(read, caplog, content, settings, warning):
+    caplog.set_level("WARNING", "hoped")
     assert len(read(content, **settings)) == 1
     assert warning in caplog.text if warning else not caplog.text
 
@@ -293,11 +289,6 @@ def test_a_renamed_key_may_first_occur_late(read, monkeypatch):
     monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 50)
     content = '{"source": 1, "target": 2}\n' * 9 + '{"source": 1, "target": 2, "amount": 5}'
     assert [event[3] for event in read(content, fields={"weight": "amount"})] == [1] * 9 + [5]
-
-
-def test_a_folder_is_refused_with_advice(tmp_path):
-    with pytest.raises(HopedError, match=r"is a folder.*one file"):
-        next(read_edges(tmp_path, Settings()))
 
 
 def test_a_missing_file_is_named(tmp_path):
@@ -399,4 +390,4 @@ def test_plain_words_above_ids_of_another_form_could_be_a_header(read, form):
     with pytest.raises(HopedError, match="could be a header or an edge"):
         read(content)
     assert read(content, header=True) == edges(*pairs)
-    assert read(content, columns="source,target") == edges(("payer", "payee"), *pairs)
+    assert read(content, header=False) == edges(("payer", "payee"), *pairs)
