@@ -33,6 +33,9 @@ from tests.support.waiting import wait_for
 
 PASSWORD = "correct-horse"
 LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_PLAINTEXT", "BOTH": "SASL_SSL"}
+SASL = {"security_protocol": "SASL_SSL"}
+OAUTH = SASL | {"sasl_mechanism": "OAUTHBEARER"}
+ENDPOINT = OAUTH | {"oauth_token_url": "http://127.0.0.1/token", "oauth_client_id": "ann"}
 
 
 @pytest.fixture(scope="module")
@@ -191,6 +194,23 @@ def test_the_documented_acls_suffice(secure, connection):
         ({"ca_file": "ca.crt"}, "ca_file needs security_protocol SSL"),
         ({"security_protocol": "SSL", "password": PASSWORD}, "password needs security_protocol SASL_SSL"),
         ({"security_protocol": "sasl_ssl", "username": "ann"}, "SASL_SSL needs sasl_mechanism"),
+        (SASL | {"sasl_mechanism": "plain", "username": "ann"}, "PLAIN needs password or password_file"),
+        (SASL | {"sasl_mechanism": "plain", "oauth_scope": "a"}, "oauth_scope needs sasl_mechanism OAUTHBEARER"),
+        (OAUTH, "OAUTHBEARER needs oauth_token_url or oauth_token_file"),
+        (OAUTH | {"password": PASSWORD}, "password needs sasl_mechanism PLAIN"),
+        (OAUTH | {"aws_region": "eu-west-1"}, "aws_region needs sasl_mechanism AWS_MSK_IAM"),
+        (OAUTH | {"oauth_token_file": "a", "oauth_client_secret": PASSWORD}, "secret needs oauth_token_url"),
+        (ENDPOINT, "needs oauth_client_secret or oauth_client_secret_file"),
+        (ENDPOINT | {"oauth_token_file": "a"}, "give oauth_token_url or oauth_token_file, not both"),
+        (ENDPOINT | {"oauth_ca_file": "a"}, "oauth_ca_file needs an https:// oauth_token_url"),
+        (ENDPOINT | {"oauth_token_url": "login/token"}, "give an address like"),
+        (ENDPOINT | {"oauth_token_url": f"https://ann:{PASSWORD}@127.0.0.1/"}, "keep credentials out"),
+        (ENDPOINT | {"oauth_extensions": {"logical_cluster": "a"}}, "'logical_cluster' cannot name an extension"),
+        (ENDPOINT | {"oauth_extensions": {"a": "b\x01c=d"}}, "the value of a must be printable"),
+        (
+            {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": "aws_msk_iam"},
+            "IAM needs security_protocol SASL_SSL",
+        ),
         ({"security_protocol": "SSL", "key_file": "a.key"}, "key_file needs cert_file"),
     ],
 )
