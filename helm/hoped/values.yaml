@@ -11,15 +11,27 @@ imagePullSecrets: []
 
 kafka:
   brokers: kafka:9092  # HOST:PORT, or a list of them
-  inputTopic: edges
+  inputTopic: ""  # edges if empty, unless there are settings.inputs
   outputPrefix: ""  # the release's name if empty
   securityProtocol: PLAINTEXT  # or SSL, SASL_PLAINTEXT, SASL_SSL
   sasl:
-    mechanism: SCRAM-SHA-512  # or SCRAM-SHA-256, PLAIN
-    secret: ""
+    mechanism: SCRAM-SHA-512  # or SCRAM-SHA-256, PLAIN, OAUTHBEARER, AWS_MSK_IAM
+    secret: ""  # a user and a password, or an OAuth client's id and secret
     username: ""  # if empty, the Secret holds it under usernameKey
     usernameKey: username
     passwordKey: password
+  oauth:
+    tokenUrl: ""
+    scope: ""
+    audience: ""
+    ca:  # of the token endpoint
+      secret: ""
+      key: ca.crt
+    serviceAccountToken:  # with an audience, the pod's own token takes the place of an endpoint's
+      audience: ""
+      expirationSeconds: 3600
+    extensions: {}
+  awsRegion: ""  # of an MSK cluster; AWS_DEFAULT_REGION if empty
   ca:  # the system's authorities are trusted if no Secret is named
     secret: ""
     key: ca.crt
@@ -29,10 +41,27 @@ kafka:
     keyKey: tls.key
   options: {}  # passed on to kafka-python
 
+# For inputs in Avro. Only the writer gets these.
+schemaRegistry:
+  url: ""
+  secret: ""
+  username: ""  # if empty, the Secret holds it under usernameKey
+  usernameKey: username
+  passwordKey: password
+  ca:
+    secret: ""
+    key: ca.crt
+  clientCertificate:
+    secret: ""
+    certKey: tls.crt
+    keyKey: tls.key
+
 # The writer's settings, named as in docs/settings.md. For example:
 #   dim: 128
 #   window: 30d
 #   fields: {source: follower, target: followed}
+#   types: user,item
+#   inputs: [{topic: views}, {topic: purchases, weight: 5}]
 #   cluster: tcp://dask-scheduler:8786
 settings: {}
 
@@ -41,6 +70,12 @@ auth:
   enabled: true
   secret: ""  # if empty, the chart makes a token and keeps it across upgrades
   key: token
+
+# The identity for an IAM role or a projected token. With neither create nor a name, it is the namespace's default.
+serviceAccount:
+  create: false
+  name: ""  # of a new one, the release's name if empty
+  annotations: {}
 
 persistence:
   size: 10Gi  # room for three checkpoints; an upgrade cannot change it

@@ -14,6 +14,10 @@ from tests.support.broker import free_port
 _UNITS = {"": 1, "m": Fraction(1, 1000), "M": 10**6, "G": 10**9, "Mi": 2**20, "Gi": 2**30}
 
 
+def pod_of(workload):
+    return workload["spec"]["template"]["spec"]
+
+
 def secret_value(release, name, key):
     return base64.b64decode(release.get("secret", name)["data"][key]).decode()
 
@@ -50,6 +54,7 @@ def secret_files(release, pod):
         for volume in pod["volumes"]
         if "projected" in volume
         for source in volume["projected"]["sources"]
+        if "secret" in source
         for item in source["secret"]["items"]
     }
 

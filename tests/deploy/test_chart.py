@@ -1,16 +1,16 @@
 """The chart, rendered, installed and upgraded on a real API server."""
 
 import json
-import os
 import re
 import tomllib
 
 import pytest
 import yaml
 
-from hoped.settings import Settings, load_settings, setting_names
+from hoped.settings import Settings, setting_names
+from hoped.settings.inputs import InputSettings
 from tests.deploy.cluster import CHART, PROJECT, Release
-from tests.deploy.kubelet import secret_files, secret_value, variables
+from tests.deploy.kubelet import pod_of, secret_files, secret_value, variables
 
 APART = {"topologyKey": "example.org/rack", "labelSelector": {"matchLabels": {"team": "ml"}}}
 PLACEMENT = {
@@ -35,6 +35,9 @@ SECURED_KAFKA = {
 EVERYTHING = {
     "imagePullSecrets": [{"name": "registry"}],
     "kafka": SECURED_KAFKA,
+    "schemaRegistry": {"url": "https://registry:8081", "secret": "registry", "ca": {"secret": "authority"}},
+    "settings": {"inputs": [{"topic": "views"}, {"topic": "purchases", "weight": 5}]},
+    "serviceAccount": {"create": True},
     "persistence": {"storageClass": "fast"},
     "writer": PLACEMENT,
     "replicas": {"count": 2, **PLACEMENT},
@@ -46,24 +49,8 @@ EVERYTHING = {
 }
 
 
-def pod_of(workload):
-    return workload["spec"]["template"]["spec"]
-
-
 def selects(selector, labels):
     return selector.items() <= labels.items()
-
-
-@pytest.fixture
-def writer_settings(release, monkeypatch):
-    """What the daemon makes of the installed writer's variables."""
-
-    def read():
-        with monkeypatch.context() as patch:
-            patch.setattr(os, "environ", variables(release, pod_of(release.get("statefulset", "hoped"))))
-            return load_settings()
-
-    return read
 
 
 def test_the_chart_passes_lint_and_has_the_package_version(cluster):
@@ -137,10 +124,15 @@ def test_a_mistake_in_the_values_is_refused_by_name(release, values, complaint):
 
 
 def test_the_schema_has_every_setting_that_the_chart_does_not_make_itself():
-    schema = json.loads((CHART / "values.schema.json").read_text())["properties"]["settings"]["properties"]
+    whole = json.loads((CHART / "values.schema.json").read_text())
+    assert set(whole["definitions"]["input"]["properties"]) == {"topic", *InputSettings.model_fields}
+    schema = whole["properties"]["settings"]["properties"]
     offered = {f"fields.{name}" for name in schema.pop("fields")["properties"]} | set(schema)
     the_charts_own = {"input", "output", "state", "listen", "auth", "token", "token_file", "memory_limit"}
-    assert offered == {name for name in setting_names() if not name.startswith("kafka.")} - the_charts_own
+    assert (
+        offered
+        == {name for name in setting_names() if not name.startswith(("kafka.", "schema_registry"))} - the_charts_own
+    )
     for name, described in Settings.model_json_schema()["properties"].items():
         if "enum" in described:
             assert schema[name]["enum"] == [*described["enum"], None]

@@ -29,10 +29,20 @@ labels: {{- merge (include "hoped.labels" $root | fromYaml) (index . 2 | default
 {{- .Values.auth.secret | default (printf "%s-token" (include "hoped.name" .)) -}}
 {{- end -}}
 
+{{/* Empty for the namespace's default one. */}}
+{{- define "hoped.serviceAccount" -}}
+{{- with .Values.serviceAccount }}{{ .name | default (.create | default false | ternary (include "hoped.name" $) "") }}{{ end -}}
+{{- end -}}
+
+{{/* Takes (list $ TOPIC-OR-PREFIX). */}}
+{{- define "hoped.address" -}}
+kafka://{{ join "," (first .).Values.kafka.brokers }}/{{ last . }}
+{{- end -}}
+
 {{- define "hoped.input" -}}
-kafka://{{ join "," .Values.kafka.brokers }}/{{ .Values.kafka.inputTopic }}
+{{- include "hoped.address" (list . (.Values.kafka.inputTopic | default "edges")) -}}
 {{- end -}}
 
 {{- define "hoped.output" -}}
-kafka://{{ join "," .Values.kafka.brokers }}/{{ .Values.kafka.outputPrefix | default .Release.Name }}
+{{- include "hoped.address" (list . (.Values.kafka.outputPrefix | default .Release.Name)) -}}
 {{- end -}}

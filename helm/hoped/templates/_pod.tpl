@@ -1,10 +1,18 @@
 {{/*
 The pod template of the writer and of a replica. It takes a dict of `root`, `component`, `values` (that component's
-own), `args`, `settings`, and optionally further `mounts` and `volumes`.
+own), `args`, `settings`, and optionally further `mounts` and `volumes`, and the values of a `registry`.
 */}}
 {{- define "hoped.pod" -}}
 {{- $all := .root.Values }}
-{{- $files := include "hoped.secretFiles" .root | fromYaml }}
+{{- $reach := dict "plain" dict "secret" dict "files" dict }}
+{{- range list (include "hoped.kafka" $all.kafka) (include "hoped.registry" (.registry | default dict)) }}
+{{- range $part, $entries := fromYaml . }}{{ $_ := merge (get $reach $part) ($entries | default dict) }}{{ end }}
+{{- end }}
+{{- $files := $reach.files }}
+{{- if $all.auth.enabled }}
+{{- $token := dict "secret" (include "hoped.tokenSecret" .root) "key" $all.auth.key }}
+{{- $_ := merge $files (include "hoped.secretFile" (list "token_file" $token "key") | fromYaml) }}
+{{- end }}
 {{- $settings := dict "listen" "0.0.0.0:8080" "auth" $all.auth.enabled }}
 {{- range $setting, $_ := $files }}
 {{- $_ := set $settings $setting (printf "/etc/hoped/%s" $setting) }}
@@ -16,6 +24,9 @@ metadata:
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 spec:
+  {{- with include "hoped.serviceAccount" .root }}
+  serviceAccountName: {{ quote . }}
+  {{- end }}
   automountServiceAccountToken: false
   # A Service named hoped would otherwise add HOPED_* variables of its own.
   enableServiceLinks: false
@@ -44,7 +55,10 @@ spec:
         - {name: NUMBA_CACHE_DIR, value: /tmp/numba}
         {{- include "hoped.variables" .settings | trim | nindent 8 }}
         {{- include "hoped.variables" $settings | trim | nindent 8 }}
-        {{- include "hoped.kafkaVariables" $all.kafka | trim | nindent 8 }}
+        {{- include "hoped.variables" $reach.plain | trim | nindent 8 }}
+        {{- range $setting, $key := $reach.secret }}
+        - {name: HOPED_{{ upper $setting }}, valueFrom: {secretKeyRef: {{ toJson $key }}}}
+        {{- end }}
         {{- include "hoped.resourceVariables" (.values.resources | default dict) | trim | nindent 8 }}
         {{- with .values.extraEnv }}
         {{- toYaml . | nindent 8 }}
@@ -91,10 +105,8 @@ spec:
       projected:
         defaultMode: 288  # 0440
         sources:
-          {{- range $setting, $source := $files }}
-          - secret:
-              name: {{ first $source | quote }}
-              items: [{key: {{ last $source | quote }}, path: {{ $setting }}}]
+          {{- range $files }}
+          - {{ toJson . }}
           {{- end }}
     {{- end }}
     {{- range concat (.volumes | default list) (.values.extraVolumes | default list) }}

@@ -4,62 +4,37 @@ and "$$" keeps Kubernetes from expanding "$(NAME)" in a value.
 */}}
 {{- define "hoped.variables" -}}
 {{- range $name, $value := . }}
-{{- if kindIs "slice" $value }}{{ $value = join "," $value }}{{ end }}
+{{- if kindIs "slice" $value }}
+{{- $items := list }}
+{{- range $value }}{{ $items = append $items (include "hoped.text" .) }}{{ end }}
+{{- $value = join "," $items }}
+{{- end }}
 {{- if not (kindIs "invalid" $value) }}
 - name: HOPED_{{ upper $name }}
-  value: {{ kindIs "string" $value | ternary $value (toJson $value) | replace "$" "$$" | quote }}
+  value: {{ include "hoped.text" $value | replace "$" "$$" | quote }}
 {{- end }}
 {{- end }}
 {{- end -}}
 
-{{/* For each setting that names a secret file: the Secret and its key. */}}
-{{- define "hoped.secretFiles" -}}
-{{- if .Values.auth.enabled }}
-token_file: {{ list (include "hoped.tokenSecret" .) .Values.auth.key | toJson }}
-{{- end }}
-{{- with .Values.kafka }}
-{{- if .sasl.secret }}
-kafka_password_file: {{ list .sasl.secret .sasl.passwordKey | toJson }}
-{{- end }}
-{{- if .ca.secret }}
-kafka_ca_file: {{ list .ca.secret .ca.key | toJson }}
-{{- end }}
-{{- if .clientCertificate.secret }}
-kafka_cert_file: {{ list .clientCertificate.secret .clientCertificate.certKey | toJson }}
-kafka_key_file: {{ list .clientCertificate.secret .clientCertificate.keyKey | toJson }}
-{{- end }}
-{{- end }}
+{{- define "hoped.text" -}}
+{{- kindIs "string" . | ternary . (toJson .) -}}
 {{- end -}}
 
-{{/* Credentials that the protocol would not use are a mistake, and a silent one would leave the traffic in the clear. */}}
-{{- define "hoped.checkKafka" -}}
-{{- if hasKey .options "ssl_password" }}
-{{- fail "kafka.options.ssl_password would stand in the pod's spec in the clear; put an unencrypted key in the Secret" }}
+{{/* `settings.inputs` as JSON that the daemon takes: each `topic` becomes an address. */}}
+{{- define "hoped.inputs" -}}
+{{- $inputs := list }}
+{{- range (.Values.settings).inputs }}
+{{- $input := dict }}
+{{- range $name, $value := omit . "topic" }}
+{{- if not (kindIs "invalid" $value) }}{{ $_ := set $input $name $value }}{{ end }}
 {{- end }}
-{{- if ne (hasPrefix "SASL" .securityProtocol) (not (empty .sasl.secret)) }}
-{{- fail "kafka.sasl.secret and a kafka.securityProtocol of SASL_SSL or SASL_PLAINTEXT need each other" }}
+{{- with .topic }}{{ $_ := set $input "input" (include "hoped.address" (list $ .)) }}{{ end }}
+{{- $inputs = append $inputs $input }}
 {{- end }}
-{{- if and (or .ca.secret .clientCertificate.secret) (not (hasSuffix "SSL" .securityProtocol)) }}
-{{- fail "kafka.ca and kafka.clientCertificate need a kafka.securityProtocol of SSL or SASL_SSL" }}
+{{- if and $inputs .Values.kafka.inputTopic }}
+{{- fail "give either kafka.inputTopic or settings.inputs, not both" }}
 {{- end }}
-{{- end -}}
-
-{{- define "hoped.kafkaVariables" -}}
-{{- include "hoped.checkKafka" . }}
-{{- include "hoped.variables" (dict "kafka_security_protocol" .securityProtocol) }}
-{{- with .options }}
-{{- include "hoped.variables" (dict "kafka_options" .) }}
-{{- end }}
-{{- if .sasl.secret }}
-{{- include "hoped.variables" (dict "kafka_sasl_mechanism" .sasl.mechanism) }}
-{{- if .sasl.username }}
-{{- include "hoped.variables" (dict "kafka_username" .sasl.username) }}
-{{- else }}
-- name: HOPED_KAFKA_USERNAME
-  valueFrom:
-    secretKeyRef: {{ dict "name" .sasl.secret "key" .sasl.usernameKey | toJson }}
-{{- end }}
-{{- end }}
+{{- toJson $inputs }}
 {{- end -}}
 
 {{/*

@@ -1,8 +1,13 @@
 {{- $settings := deepCopy (.Values.settings | default dict) }}
-{{- $_ := set $settings "input" (include "hoped.input" .) }}
+{{- if $settings.inputs }}
+{{- $_ := set $settings "inputs" (include "hoped.inputs" .) }}
+{{- else }}
+{{- $_ := set (unset $settings "inputs") "input" (include "hoped.input" .) }}
+{{- end }}
 {{- $_ := set $settings "output" (include "hoped.output" .) }}
 {{- $_ := set $settings "state" "/var/lib/hoped/state" }}
 {{- $pod := dict "root" . "component" "writer" "values" .Values.writer "args" (list "run") "settings" $settings }}
+{{- $_ := set $pod "registry" .Values.schemaRegistry }}
 {{- $_ := set $pod "mounts" (list (dict "name" "state" "mountPath" "/var/lib/hoped")) }}
 {{- with .Values.persistence.existingClaim }}
 {{- $_ := set $pod "volumes" (list (dict "name" "state" "persistentVolumeClaim" (dict "claimName" .))) }}
