@@ -16,6 +16,8 @@ from tests.support.daemon import HOPED
 from tests.support.needs import data_file
 from tests.support.waiting import wait_for
 
+pytest_plugins = ["tests.support.registry"]
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -64,6 +66,27 @@ def test_the_kafka_example(tmp_path, broker):
         wait_for(lambda: '"edges":239978,"pending_events":0' in shell(ask, tmp_path).communicate()[0])
         subscriber = local(examples("Follow a Kafka topic", "python")[0])
         assert "[('" in subprocess.check_output([sys.executable, "-c", subscriber], text=True)
+    finally:
+        os.killpg(daemon.pid, signal.SIGKILL)
+        daemon.communicate()
+
+
+def test_the_example_of_users_and_items(tmp_path, broker, registry):
+    address, name = f"127.0.0.1:{free_port()}", unique_name()
+
+    def local(language):
+        for text in examples("An example", language, "docs/inputs.md"):
+            text = text.replace("127.0.0.1:9092", broker.address).replace("http://127.0.0.1:8081", registry.url)
+            text = re.sub(r'\b(views|purchases)"', rf'{name}\1"', text).replace("127.0.0.1:8080", address)
+            yield text.replace("hoped run", f"HOPED_LISTEN={address} hoped run")
+
+    (tmp_path / "hoped.toml").write_text(*local("toml"))
+    subprocess.run([sys.executable, "-c", "import random; random.seed(0)\n" + next(local("python"))], check=True)
+    run, ask = local("sh")
+    daemon = shell(run, tmp_path)
+    try:
+        answer = wait_for(lambda: '"vectors"' in (text := shell(ask, tmp_path).communicate()[0]) and text)
+        assert len(re.findall(r'"item:\d*7"', answer)) == 5
     finally:
         os.killpg(daemon.pid, signal.SIGKILL)
         daemon.communicate()

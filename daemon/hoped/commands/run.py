@@ -28,7 +28,7 @@ def run(settings: Settings) -> None:
     entries = settings.all_inputs
     for entry in entries:
         _check_output_is_not_input(entry.input, settings.output)
-    if len({bool(kinds_in(entry.types)) for entry in entries}) > 1:
+    if any(entry.types is None for entry in entries) and any(kinds_in(entry.types) for entry in entries):
         log.warning("only some inputs have types: an id like 7 in the others is another node than user:7")
     adds_up_topics = settings.repeats == "sum" and sum("://" in entry.input for entry in entries) > 1
     order = EraseOrder() if adds_up_topics else None

@@ -15,7 +15,7 @@ from hoped.graph.rules import GraphRules
 from hoped.graph.snapshot import Changes, Snapshot
 from hoped.graph.summed import SummedEdges
 from hoped.graph.trend import Trend
-from hoped.model.events import ADD, ERASE, EventBatch, as_text
+from hoped.model.events import ADD, ERASE, PARTITIONS_OF_INPUT, EventBatch, as_text
 from hoped.model.popularity import COUNT, HALF_LIFE, IN_DEGREE, no_popularity
 from hoped_solver.arrays import Flags, Floats, Rows, grown, inverted, mapped
 
@@ -206,8 +206,10 @@ class Graph:
             yield self._changes(own, own.remove(slots[~spared]))
         if left:
             erasures.incomplete += 1
-            message = "the erase stamped %.3f leaves %d edges that were stamped over %g s later"
-            log.warning(message, stamp, left, erasures.margin)
+            log.warning(
+                "the erase stamped %.3f in input %d, partition %d, leaves %d edges that were stamped over %g s later",
+                *(stamp, *divmod(partition, PARTITIONS_OF_INPUT), left, erasures.margin),
+            )
 
     def _changes(self, own: InputEdges, step: Step) -> Changes:
         """What a step of one input, which must be its last so far, means for the whole graph."""

@@ -11,12 +11,12 @@ from msgspec import structs
 from hoped.engine.inputs import InputState
 from hoped.engine.saved import SavedEngine
 from hoped.errors import HopedError, UnavailableError
+from hoped.model.events import PARTITIONS_OF_INPUT
 from hoped.model.source import Delivery, Position, Source
 from hoped.service.worker import Worker
 from hoped.settings import Settings
 
 POLL = 0.1
-_PARTITIONS = 1 << 24  # of one input; the graph knows each by a number that is its own among all inputs
 _CLOSED_WITHIN = 5.0
 
 
@@ -36,7 +36,7 @@ class Input:
             self.worker.retry(self.source.catch_up)
             self._polled_round = asked
         delivery = self.worker.retry(lambda: self.source.poll(POLL))
-        if first := self.number * _PARTITIONS:
+        if first := self.number * PARTITIONS_OF_INPUT:
             events = replace(delivery.events, partition=delivery.events.partition + first)
             delivery = replace(delivery, events=events, behind=frozenset(first + part for part in delivery.behind))
         return delivery, asked

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,8 @@ class Intake:
     def _accept(self, one: Input, delivery: Delivery, polled_at: float) -> None:
         engine, events, lag = self._engine, delivery.events, self.inputs.lag
         self._kinds[one].check(events)
+        if missed := self._kinds[one].missed_erases(events):
+            delivery = replace(delivery, rejections=delivery.rejections + missed)
         arrivals = self._outbox.latency.arrivals(events.record_time, polled_at, drained=not lag)
         if engine.settings.needs_time:
             self._note_activity(delivery)

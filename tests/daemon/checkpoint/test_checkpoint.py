@@ -12,7 +12,7 @@ from hoped.checkpoint.content import Checkpoint
 from hoped.checkpoint.folder import StateFolder
 from hoped.engine import Engine
 from hoped.errors import HopedError
-from hoped.model.events import EventBatch
+from hoped.model.events import DELETE, EventBatch
 from hoped.settings import Settings
 from tests.support.changes import change, decoded
 from tests.support.graphs import weights_of
@@ -162,3 +162,17 @@ def test_format_3_keeps_its_table_and_its_erases(tmp_path):
     graph.apply(decoded([({"id": 0}, None, 0), ({"id": 5}, None, 0), late])[0])
     graph.apply(EventBatch.of(["erased"], ["1"], record_time=130, partition=1))
     assert weights_of(graph).keys() == {(str(n), str(n + 1)) for n in range(20) if n != 5}
+
+
+def test_format_4_keeps_each_inputs_part(tmp_path):
+    """Users 0 to 9 viewed items n and n + 1, and bought item n at a weight of 5. Never write it again."""
+    saved = sample("4", tmp_path)
+    graph, state, _ = saved.restore(saved.own_settings(Settings()))
+    assert [(one.name, one.types, one.weight) for one in state.by_input] == [
+        ("views", "user,item", 1),
+        ("buys", "user,item", 5),
+    ]
+    assert state.offsets == {"views/0": 20, "buys/0": 10}
+    graph.apply(EventBatch.of(["user:0"], ["item:0"], op=DELETE), 0)
+    expected = {(f"user:{n}", f"item:{n + step}"): 1 if step else 6 for n in range(10) for step in (0, 1)}
+    assert weights_of(graph) == expected | {("user:0", "item:0"): 5}

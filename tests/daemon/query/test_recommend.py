@@ -127,7 +127,7 @@ def test_a_restart_can_change_the_trend_or_end_it(tmp_path):
 
 def test_a_wild_time_counts_as_its_records_and_an_erased_node_starts_anew(tmp_path):
     rig = running(tmp_path, trend="1d")
-    rig.apply([("n5", "n5")], ERASE)
+    rig.apply([("n5", "n5")], ERASE, record_time=TIMES[-1])
     rig.apply([("n1", "n5")], time=4e9, record_time=TIMES[-1] + 1)
     rig.publish()
     assert rig.topic()["n5"]["trend"] == {"count": 1, "time": TIMES[-1] + 1, "half_life": DAY}

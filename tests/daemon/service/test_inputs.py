@@ -8,7 +8,7 @@ import pytest
 from hoped.checkpoint.folder import StateFolder
 from hoped.errors import HopedError, UnavailableError
 from hoped.files.source import FileSource
-from hoped.model.events import DELETE
+from hoped.model.events import DELETE, ERASE
 from hoped.model.records import RejectedRecord
 from hoped.service.view import DaemonView
 from hoped.settings import Settings
@@ -215,3 +215,13 @@ def test_users_and_items_are_not_merged_unless_asked(start, tmp_path, restarts):
         rig.sources, rig.folder = file_sources(inputs), StateFolder(tmp_path / folder)
         rig.restart()
         assert rig.engine.size.nodes == nodes
+
+
+def test_a_bare_erase_on_an_input_without_types_is_reported_if_it_misses(start):
+    sources = {"views": MemoryInput("v").add([("user:7", "item:8"), ("user:8", "item:8")]), "other": MemoryInput("o")}
+    rig = start(sources, inputs=[{"input": "views", "types": "user,item"}, {"input": "other"}])
+    sources["other"].add([("8", "x")]).add([(node, node) for node in ("7", "8", "9", "user:8")], ERASE)
+    rig.catch_up()
+    (rejected,) = (line["value"] for line in rig.settle() if line["topic"] == "rejected")
+    assert json.loads(rejected["record"])["node"] == "7" and "after user:" in rejected["reason"]
+    assert rig.own().keys() == {"user:7", "item:8"}
