@@ -59,7 +59,7 @@ class KafkaSettings(BaseModel):
     oauth_ca_file: Path | None = None
     oauth_token_file: Path | None = None
     oauth_extensions: Annotated[dict[str, str], AfterValidator(_extensions)] = Field(default_factory=dict)
-    aws_region: str | None = Field(None, pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$")
+    aws_region: str | None = Field(default=None, pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$")
 
     options: dict[str, Any] = Field(default_factory=dict, repr=False)
 
