@@ -4,9 +4,12 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv as csv
 import pyarrow.parquet as pq
+import scipy.io
+import scipy.sparse as sp
 
 from hoped.files.reading import read_edges
 from hoped.graph import Graph, GraphRules
@@ -36,16 +39,24 @@ def measure_files(table, records, folder):
     write_table(small, folder / "edges.csv.zst")
     pq.write_table(small, folder / "edges.parquet")
     (folder / "edges.jsonl").write_bytes(b"\n".join(records))
+    (folder / "parts").mkdir()
+    for part, start in enumerate(range(0, SMALL, SMALL // 20)):
+        write_table(small[start : start + SMALL // 20], folder / "parts" / f"part-{part}.csv")
+    ends = [small[end].dictionary_encode().combine_chunks().indices.to_numpy() for end in ("source", "target")]
+    matrix = sp.coo_array((np.ones(SMALL), ends), shape=(NODES, NODES))
+    scipy.io.mmwrite(folder / "edges.mtx", matrix)
+    sp.save_npz(folder / "edges.npz", matrix.tocsr())
     for path in sorted(folder.iterdir()):
         started = time.perf_counter()
         report(f"read {path.name}", sum(map(len, read_edges(path, Settings()))), started)
 
     Graph(GraphRules()).apply(EventBatch.of(["a"], ["b"]))  # loads the kernels
-    graph, started = Graph(GraphRules()), time.perf_counter()
-    for batch in read_edges(folder / "edges.csv", Settings()):
-        graph.apply(batch)
-    report("edges.csv into the store", EDGES, started)
-    assert (graph.nodes, graph.edges) == (NODES, EDGES)
+    for types in (None, "user,user"):
+        graph, started = Graph(GraphRules()), time.perf_counter()
+        for batch in read_edges(folder / "edges.csv", Settings(types=types)):
+            graph.apply(batch)
+        report("edges.csv into the store" + ", with types" * bool(types), EDGES, started)
+        assert (graph.nodes, graph.edges) == (NODES, EDGES)
 
 
 def measure_records(records):

@@ -43,6 +43,11 @@ def test_an_edge_keeps_to_one_partition(broker, send, undirected, keys):
     assert len({record.partition for record in records}) > 1
 
 
+def test_kinds_and_declared_symmetry_are_written_out(broker, send):
+    send("source,target,type\n7,7,Undirected\n", topic := unique_name(), types="user,item")
+    assert values(broker, topic) == [{"source": "user:7", "target": "item:7"}, {"source": "item:7", "target": "user:7"}]
+
+
 def test_an_erase_lies_strictly_between_its_neighbours_in_time(broker, send):
     events = [{"source": "a", "target": "b"}, {"op": "erase", "node": "a"}] * 50
     send("".join(json.dumps(event) + "\n" for event in events), topic := unique_name(), "edges.jsonl")

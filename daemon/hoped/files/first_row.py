@@ -32,7 +32,7 @@ def first_is_header(first: list[str], rest: list[list[str]], settings: Settings)
         in_doubt = usual and not settings.columns
     else:
         has_a_name = any(first[end][-1].isalpha() for end in with_name) or all(map(_ID_NAME.search, pair))
-        in_doubt = has_a_name or _stands_out(first, rest) or _stands_alone(pair, ids, rest, ends)
+        in_doubt = has_a_name or _stands_out(first, rest) or _stands_alone(first, ids, rest, ends)
     if (in_doubt or not first[0]) and settings.header is None:
         raise ValueError(
             f"{shown(first)} could be a header or an edge; give --header for a header, or --no-header for an edge"
@@ -53,10 +53,11 @@ def _stands_out(first: list[str], rest: list[list[str]]) -> bool:
     return len(odd) > (len(rest) < 4) or ("word", "number") in odd
 
 
-def _stands_alone(pair: list[str], ids: Counter[str], rest: list[list[str]], ends: list[int]) -> bool:
+def _stands_alone(first: list[str], ids: Counter[str], rest: list[list[str]], ends: list[int]) -> bool:
     """Whether it is rare for a row to share no id with another. Names need less of a case than a row of counts."""
     alone = sum(all(ids[row[end]] == 1 for end in ends) for row in rest)
-    if pair == ["0", "1"] or all(map(_LIKE_A_NAME.fullmatch, pair)):  # pandas calls its columns 0 and 1
+    names = list(filter(None, first))
+    if names == list(map(str, range(len(names)))) or all(map(_LIKE_A_NAME.fullmatch, names)):  # pandas numbers them
         return len(rest) >= max(4, 20 * alone)
     return len(rest) >= 100 and not alone
 

@@ -21,7 +21,7 @@ _SEPARATORS = "\t;,| "
 _PLAIN_COMMENT = re.compile(r"[#%]+(\s|$)")
 _NO_ROW = re.compile(r'[\s,;"]*|"?sep=."?')  # Excel writes bare separators, and a line that names the separator
 _NAMED_SEPARATOR = re.compile(r'"?sep=([\t;,|])"?')
-_TORN = re.compile(r'.*[,;]|[^"]*"[^"]*')  # a cell that was cut at the wrong sign
+_TORN = re.compile(r'.*[,;]|.*\t.*|[^"]*"[^"]*')  # a cell that was cut at the wrong sign
 _WORD = re.compile(f"[^{SPACE}]+")
 
 
@@ -58,7 +58,7 @@ class Layout:
         raise ValueError(f"{shown(line)} could be a comment or an edge; {remedy}")
 
     def fits(self, row: list[str]) -> bool:
-        return len(row) >= self.width and (self.open_ended or not any(row[self.width :]))
+        return _fits(row[: self.width] if self.open_ended else row, self.width)
 
 
 def cells(line: str, separator: str | None) -> list[str]:
@@ -109,11 +109,15 @@ def layout_of(block: TextBlock, suffix: str, settings: Settings) -> Layout | Non
     ids = {row[end] for row in rows[:_SEPARATOR_ROWS] if row != names for end in ends if end < len(row)}
     numeric = bool(ids) and all(map(NUMBER.fullmatch, ids))
     if not names and not numeric:  # the first edges may be like #python,ann
-        start = next((n for n, line in sample.items() if n < start and len(cells(line, separator)) == width), start)
+        start = next((n for n, line in sample.items() if n < start and _fits(cells(line, separator), width)), start)
     # A row of counts may well be an edge further down, and so may node1 node2 among ids like node7.
     recurs = len(names) > max(ends) and not any(NUMBER.fullmatch(names[e]) or has_kin(names[e], ids) for e in ends)
     remarks = frozenset(line.lstrip(SPACE) for number, line in lines.items() if number < start)
     return Layout(separator, width, open_ended, column_of, start, names, recurs, numeric, remarks, settings.fields)
+
+
+def _fits(row: list[str], width: int) -> bool:
+    return len(row) >= width and not any(row[width:])
 
 
 def _unmarked_cells(comment: str, separator: str | None) -> list[str]:
@@ -122,18 +126,21 @@ def _unmarked_cells(comment: str, separator: str | None) -> list[str]:
 
 def _separator(lines: list[str], suffix: str, settings: Settings) -> str:
     """The one that makes the best table. A space stands for runs of spaces and tabs."""
-    tables = {
-        one: [cells(line, one if one != " " or line[0] == '"' else None) for line in lines] for one in _SEPARATORS
-    }
+    tables = {sign: [cells(line, sign) for line in lines] for sign in _SEPARATORS}
+    if suffix == ".csv" and len(tables[","][0]) > 1:
+        del tables[" "]
+    elif not lines[0].startswith('"'):
+        tables[" "] = [cells(line, None) for line in lines]
     columns = settings.columns or "source,target"
     wanted, count = listed_columns(columns).values(), columns.count(",") + 1
 
     def merit(rows: list[list[str]]) -> tuple[int, ...]:
         every_cell = [cell for row in rows for cell in row if cell]
+        headed = is_header([cell for cell in rows[0] if not re.search("[\t;,|]", cell)], settings.fields)
         return (
-            is_header(rows[0], settings.fields),
+            headed,
             max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0),
-            len(rows[0]) >= count and all(rows[0][column] for column in wanted),
+            (headed and not settings.columns) or (len(rows[0]) >= count and all(rows[0][column] for column in wanted)),
             all(map(NUMBER.fullmatch, every_cell)),
             not any(map(_TORN.fullmatch, every_cell)),
         )
@@ -143,9 +150,10 @@ def _separator(lines: list[str], suffix: str, settings: Settings) -> str:
     rows, spaced = tables[best[0]], " " in best[1:]
     if spaced and rows == tables[" "] and all(NUMBER.fullmatch(cell) for row in rows[1:] or rows for cell in row):
         return " "  # lists of numbers mix tabs and spaces further down
-    if spaced and (suffix in (".csv", ".tsv") or not all(any(" " in cell for cell in row) for row in rows)):
+    is_named = suffix in (".csv", ".tsv") or is_header(rows[0], settings.fields)
+    if spaced and (is_named or not all(" " in "".join(row) for row in rows)):
         best.remove(" ")
-    elif spaced and settings.columns:
+    elif spaced and settings.columns and (len(rows[0]) == count or best[0] == "\t"):
         best = [one for one in best if len(tables[one][0]) == count][:1] or best
     if len(best) > 1 and len(rows[0]) > 1 and (best[0] != "\t" or " " in best):
         ways = (f"{shown(tables[one][0])} with --separator {SEPARATOR_NAMES.get(one, repr(one))}" for one in best)

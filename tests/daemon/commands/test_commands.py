@@ -1,15 +1,17 @@
 """The commands that need no broker, as processes."""
 
+import io
 import json
 import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from tests.support.balanced import balanced_katz
-from tests.support.daemon import hoped
+from tests.support.daemon import HOPED, hoped
 from tests.support.promises import assert_factorises, dense
 from tests.support.rig import people
 
@@ -78,6 +80,17 @@ def test_embed_takes_each_proximity(edges, proximity):
     assert nodes["NA"]["rade"] is nodes["NA"]["ambiguity"] is None
 
 
+def test_embed_takes_the_files_that_a_shell_lists_and_standard_input(tmp_path):
+    (tmp_path / "a.csv").write_text("src,dst,weight\n1,1,3e18\n1,,1\n")
+    pq.write_table(pa.table({"src": [2], "dst": [1], "weight": [4e18]}), piped := io.BytesIO())
+    options = "--out out --types user,item --skip-bad-rows --weight-scale 1e-18 --proximity katz --beta 0.5 --dim 1"
+    command = [HOPED, "embed", "a.csv", "-", *options.split()]
+    result = subprocess.run(command, input=piped.getvalue(), capture_output=True, cwd=tmp_path, check=True)
+    assert b"first edge is 'user:1' -> 'item:1', weight 3" in result.stderr and b"skipped 1 unusable" in result.stderr
+    assert result.stdout.startswith(b"3 nodes, 2 edges")
+    assert json.loads((tmp_path / "out" / "summary.json").read_text())["singular_values"] == pytest.approx([2.5])
+
+
 @pytest.mark.parametrize("rows", ["", "a,b,add\na,b,delete\n"])
 def test_embed_of_no_edges_is_an_error(edges, rows):
     edges.write_text(f"source,target,op\n{rows}")
@@ -93,6 +106,7 @@ def test_embed_of_no_edges_is_an_error(edges, rows):
         ("embed {0}/edges.csv --out {0}/edges.csv", "cannot write to"),
         ("embed {0}/edges.csv --out {0}/out --proximity kats", "'katz', 'rooted-pagerank'"),
         ("export {0} --out {0}/out", "holds no checkpoint"),
+        ("run --state {0}/state --input -", "standard input"),
         ("run --state {0}/state", "give --input"),
         ("run --state {0}/state --input {0}/a.jsonl --output {0}/a.jsonl", "both the input and the output"),
     ],

@@ -108,6 +108,11 @@ def test_forms_of_one_graph(read, content, name):
         ("from,to,source\n1,2,a\n", {"fields": {"source": "source"}}, [("a", "2")]),
         ("caller,callee,start,end\na,b,1,2\n", {"columns": "source,target"}, [("a", "b")]),
         ("userId,movieId\nu1,m1\nu2,m1\n", {}, [("u1", "m1"), ("u2", "m1")]),
+        (",Source Node,Target Node\n0,a b,c d\n", {}, [("a b", "c d")]),
+        ("a;1\t\tb;2\n", {}, [("a;1", "b;2")]),
+        ("#a,b,\nb,c,\n", {}, [("#a", "b"), ("b", "c")]),
+        ("x,y,5\n" + "a,b,1\n" * 4, {"columns": "source,target"}, [("x", "y")] + [("a", "b")] * 4),
+        ("source,target\na,b\n", {"header": False}, [("a", "b")]),
         ("PAR1 F2\n", {}, [("PAR1", "F2")]),
         ("1\t\t2\n3\t\t4\n", {}, [("1", "2"), ("3", "4")]),
         ("1\t9\t2\t\n3\t\t4\t9\n", {"columns": "source,skip,target"}, [("1", "2"), ("3", "4")]),
@@ -121,6 +126,11 @@ def test_forms_of_one_graph(read, content, name):
 )
 def test_small_tables(read, content, settings, pairs):
     assert read(content, **settings) == edges(*pairs)
+
+
+def test_a_faulty_row_does_not_turn_a_csv_file_into_a_list_with_spaces(read):
+    with pytest.raises(HopedError, match="line 3"):
+        read("Ann Lee,Bo\nCy Wu,Bo\nEd Wu\n", "edges.csv")
 
 
 def test_weights_times_and_ops(read):
@@ -163,6 +173,7 @@ def test_weights_times_and_ops(read):
         ("x,y,z\n1,2,3\n", {"header": True}, "--columns"),
         ("source,target\n1,2\n", {"fields": {"weight": "amount"}}, "no column is named 'amount'"),
         ("Ann Lee\tBo Chan\n", {}, "could be.*--separator tab"),
+        ("a,b,2024-01-01 10:00\n", {"columns": "source,target"}, "--separator ','"),
         ("ann bo\n#python ann\n", {}, "line 2.*comment or an edge"),
         ("ann\nbo\n", {}, "one column"),
         ("1 2\n#3 4\n", {}, "line 2.*comment or an edge"),
