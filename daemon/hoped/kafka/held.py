@@ -45,11 +45,14 @@ class Records(NamedTuple):
         return Records(self.keys[span], self.values[span], self.numbers[span])
 
 
+type FindErases = Callable[[Mapping[TopicPartition, Records]], Mapping[TopicPartition, NDArray[np.bool_]]]
+
+
 class HeldRecords:
     """With a `lead`, records go out in the order of their timestamps, and none goes more than so many seconds ahead of
     a partition that has unread ones. So a rebuild sees the partitions much as the live daemon did."""
 
-    def __init__(self, lead: float | None, find_erases: Callable[[Records], NDArray[np.bool_]] | None = None) -> None:
+    def __init__(self, lead: float | None, find_erases: FindErases | None = None) -> None:
         """`find_erases` is needed for `clear_until`."""
         self.cursors: dict[TopicPartition, Cursor] = {}  # of the partitions that have held records
         self._lead, self._find_erases = lead, find_erases
@@ -73,10 +76,11 @@ class HeldRecords:
             self._turns[part] = np.maximum.accumulate(np.minimum(held.numbers[:, _TIME], int(time.time() * 1000)))
             self._reached[part] = int(self._turns[part][-1])
             self.cursors[part] = Cursor(records[0].offset, NO_EPOCH)
-            if self._find_erases:
-                # Records that lie close together hold nobody back for long, so they are not looked into.
-                is_brief = np.ptp(self._turns[part]) <= 1000 * (self._lead or 0)
-                self._may_erase[part] = np.ones(len(records), np.bool_) if is_brief else self._find_erases(held)
+        if self._find_erases:
+            self._may_erase |= {part: np.ones(len(records), np.bool_) for part, records in fetched.items()}
+            # Records that lie close together hold nobody back for long, so they are not looked into.
+            spread = [part for part in fetched if np.ptp(self._turns[part]) > 1000 * (self._lead or 0)]
+            self._may_erase |= self._find_erases({part: self._records[part] for part in spread})
 
     def clear_until(self, unread: Collection[TopicPartition]) -> float:
         """No erase that is still to be delivered has an earlier turn."""

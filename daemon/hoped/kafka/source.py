@@ -1,6 +1,8 @@
 """A topic as the engine's source."""
 
 import logging
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -111,11 +113,14 @@ class KafkaSource:
             self._decoder.clear()
 
 
-def _erases(decoder: TopicDecoder, records: Records) -> NDArray[np.bool_]:
-    """Which records may hold an erase. Where that cannot be told now, any may."""
-    decoder.clear()
-    try:
-        events, _ = decoder.decode(records)
-    except HopedError:
-        return np.ones(len(records.values), np.bool_)
-    return np.isin(records.times, events.record_time[events.op == ERASE])
+def _erases(
+    decoder: TopicDecoder, fetched: Mapping[TopicPartition, Records]
+) -> dict[TopicPartition, NDArray[np.bool_]]:
+    """Which records may hold an erase, in the partitions where that can be told now."""
+    found = {}
+    with suppress(HopedError):  # it is raised again when the records are delivered
+        for part, records in fetched.items():
+            decoder.clear()
+            events, _ = decoder.decode(records)
+            found[part] = np.isin(records.times, events.record_time[events.op == ERASE])
+    return found
