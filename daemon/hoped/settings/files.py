@@ -22,4 +22,4 @@ class FileSettings(BaseModel):
     header: bool | None = None  # False settles only a doubt: a row of usual names stays a header
     separator: Annotated[str, AfterValidator(_separator)] | None = None
     skip_bad_rows: bool = False
-    weight_scale: float = Field(1.0, gt=0, allow_inf_nan=False)
+    weight_scale: float = Field(default=1.0, gt=0, allow_inf_nan=False)
