@@ -19,7 +19,10 @@ def python_line(code: str, imports: str = "") -> str:
 
 def adjacency_list(separator: str | None) -> str:
     option = f"-F {shlex.quote(separator)} " if separator else ""
-    program = 'BEGIN {print "source\\ttarget"} !/^[#%]/ {for (i = 2; i <= NF; i++) if ($i != "") print $1 "\\t" $i}'
+    program = (
+        'BEGIN {print "source\\ttarget"} '
+        '!/^[#%]/ {sub(/:$/, "", $1); for (i = 2; i <= NF; i++) if ($i != "") print $1 "\\t" $i}'
+    )
     line = f"awk {option}'{program}' {FILE} > converted.tsv"
     return f"an adjacency list, which hoped does not read. Convert it with\n  {line}"
 
@@ -42,10 +45,10 @@ def ask_for_columns(rows: list[list[str]], width: int, separator: str | None) ->
     first, full = rows[0], [row for row in rows if len(row) >= width]
     column = [[row[index] for row in full] for index in range(3)]
     places = {"source,target": (0, 1), "source,skip,target": (0, 2), "skip,source,target": (1, 2)}
-    likeliest = "source,target"
+    likeliest, middle = "source,target", set(column[1])
     if len(full) > 2 and column[0] == [str(row) for row in range(len(full))]:
         likeliest = "skip,source,target"
-    elif not NUMBER.fullmatch(first[2]) and len(set(column[1])) < len(set(column[2]) & set(column[0])):
+    elif not NUMBER.match(first[2]) and len(middle) <= len(set(column[2])) and middle.isdisjoint(column[0]):
         likeliest = "source,skip,target"
     ways = []
     for start in dict.fromkeys([likeliest, *places]):

@@ -26,14 +26,16 @@ def first_is_header(first: list[str], rest: list[list[str]], settings: Settings)
     measures = [column for part in ("weight", "time") for column in named.get(part, ()) if column not in ends]
     if usual and (not is_known or pair[0].lower() in (settings.fields.source.lower(), "src", "from")):
         return True
-    if settings.header or any(_forms(rest, column) != {"word"} for column in measures):
+    if settings.header or (not is_known and any(_forms(rest, column) != {"word"} for column in measures)):
         return True
     if is_known:
-        in_doubt = usual and not settings.columns
+        in_doubt = bool(measures) or (usual and not settings.columns)
     else:
         has_a_name = any(first[end][-1].isalpha() for end in with_name) or all(map(_ID_NAME.search, pair))
         in_doubt = has_a_name or _stands_out(first, rest) or _stands_alone(first, ids, rest, ends)
-    if (in_doubt or not first[0]) and settings.header is None:
+    widths = {len(row) for row in rest}
+    has_counts = all(map(str.isdecimal, first)) and len(rest) > 1 and len(widths) == 1 and len(first) not in widths
+    if (in_doubt or has_counts or not first[0]) and settings.header is None:
         raise ValueError(
             f"{shown(first)} could be a header or an edge; give --header for a header, or --no-header for an edge"
         )
@@ -58,7 +60,7 @@ def _stands_alone(first: list[str], ids: Counter[str], rest: list[list[str]], en
     alone = sum(all(ids[row[end]] == 1 for end in ends) for row in rest)
     names = list(filter(None, first))
     if names == list(map(str, range(len(names)))) or all(map(_LIKE_A_NAME.fullmatch, names)):  # pandas numbers them
-        return len(rest) >= max(4, 20 * alone)
+        return len(rest) >= max(3, 20 * alone)
     return len(rest) >= 100 and not alone
 
 

@@ -133,6 +133,7 @@ def _like(pattern: str, plain: list[str]) -> list[int]:
 
 
 def _plain(name: str) -> str:
+    """A brace stays, so that `{'weight':` from a row's dictionary is no name."""
     if end := _NEO4J_END.fullmatch(name[:100]):
         return ENDS[end[1] == "END"]
-    return re.sub(r"[\W_]", "", _PROPERTY_TYPE.sub("", name[:100].casefold()))
+    return re.sub(r"[^\w{]|_", "", _PROPERTY_TYPE.sub("", name[:100].casefold()))

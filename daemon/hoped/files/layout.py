@@ -178,16 +178,17 @@ def _columns(
 ) -> tuple[int, bool, PartColumns]:
     """The table's width, whether a row may be longer, and the column of each part."""
     first = names or rows[0]
-    width = len(rows[0]) if settings.columns and settings.header and rows else len(first)
-    while width > 2 and not any(row[width - 1] for row in [first, *rows] if len(row) >= width):
+    is_named = not all(map(str.isdecimal, names))  # unlike a row of counts, or pandas' 0,1,2
+    width = len(rows[0]) if rows and (not is_named or (settings.columns and settings.header)) else len(first)
+    while width > 2 and not any(row[width - 1] for row in [names, *rows] if len(row) >= width):
         width -= 1
     if width < 2:
         raise ValueError(
             f"{shown(first[0])} is one column, but an edge needs a source and a target; "
             "if another sign separates them, name it, as in --separator ::"
         )
-    if not names and not settings.columns:
-        if width > 2:
+    if not is_named and not settings.columns:
+        if width > 2 and rows:
             raise ValueError(ask_for_columns(rows, width, separator))
         return width, False, {"source": 0, "target": 1}
     longer = bool(names and rows) and all(any(row[len(names) :]) for row in rows)

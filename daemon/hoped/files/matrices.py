@@ -1,9 +1,11 @@
 """Reads a sparse matrix with SciPy, whole: Matrix Market, or what `scipy.sparse.save_npz` writes."""
 
+import re
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -17,12 +19,23 @@ from hoped.files.text import FileFaultError, TextBlock
 from hoped.settings import Settings
 
 _BATCH_ROWS = 2**18
+_BANNER = re.compile(rb"((?:[ \t]*(?:%.*)?\n)*?)[ \t]*%%?MatrixMarket([ \t]+matrix\s.*\n)", re.IGNORECASE)
+_COMMA = re.compile(rb"^[^%\n]*,", re.MULTILINE)
 _NAMES = ("row", "column", "value")
 
 
-def matrix_market_table(text: Iterator[TextBlock], settings: Settings) -> Table:
+def matrix_market_table(first: TextBlock, later: Iterator[TextBlock], settings: Settings) -> Table | None:
+    """None unless the comments at the top hold the format's banner."""
+    if not (top := _BANNER.match(first.data)):
+        return None
+    # SciPy wants the banner first. It would read 2 for 2,5, and for 2.5 among integers.
+    banner = b"%%MatrixMarket" + top[2].lower().replace(b"integer", b"real") + b"%\n" * top[1].count(b"\n")
     with tempfile.NamedTemporaryFile() as file:
-        file.writelines(block.data for block in text)
+        for block in chain([TextBlock(1, banner + first.data[top.end() :])], later):
+            if b"," in block.data and (comma := _COMMA.search(block.data)):
+                line = block.first_line + block.data.count(b"\n", 0, comma.start())
+                raise FileFaultError(f"line {line}", "Matrix Market has spaces between numbers, and decimal points")
+            file.write(block.data)
         file.flush()
         try:
             *_, entries, _, _, symmetry = scipy.io.mminfo(file.name)
@@ -32,7 +45,7 @@ def matrix_market_table(text: Iterator[TextBlock], settings: Settings) -> Table:
         except (ValueError, OverflowError) as error:
             raise FileFaultError("as Matrix Market", str(error)) from None
     kinds = settings.kinds
-    if symmetry == "symmetric" and settings.undirected and (not kinds or kinds.source == kinds.target):
+    if symmetry in ("symmetric", "hermitian") and settings.undirected and (not kinds or kinds.source == kinds.target):
         matrix = sp.tril(matrix)  # SciPy has added the other direction, and so will the graph
     return _table(f"a {symmetry} Matrix Market matrix", matrix, 1, settings)
 

@@ -13,7 +13,7 @@ from hoped.files.text import TextBlock
 from hoped.ingest.values import shown
 from hoped.settings import Settings
 
-_START = re.compile(rb"(?:(?:#.*)?\n)*+.+?([ ,;|\t])\{(?:'.*)?\}\n")
+_START = re.compile(rb"(?:(?:#.*)?\n)*+.+?([ ,;|\t])\{(?:'.*)?\}[ \t]*\n")
 
 
 def networkx_table(first: TextBlock, text: Iterator[TextBlock], settings: Settings) -> Table | None:
@@ -23,7 +23,7 @@ def networkx_table(first: TextBlock, text: Iterator[TextBlock], settings: Settin
     sign = re.escape(start[1].decode())
     row = rf"^(?P<first>[^{sign}]+){sign}(?P<second>[^{sign}]+){sign}(?P<data>\{{.*\}})$"
     chosen = listed_columns(settings.columns or "source,target,weight")
-    if not re.match(row, start[0].decode().splitlines()[-1]) or {chosen[end] for end in ENDS} != {0, 1}:
+    if not re.match(row, start[0].decode().splitlines()[-1].strip()) or {chosen[end] for end in ENDS} != {0, 1}:
         return None
     keys = {"weight": settings.fields.weight, "time": settings.fields.time}
     read = [part for part, key in keys.items() if key and (part in chosen or settings.fields.is_renamed(part))]

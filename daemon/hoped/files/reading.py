@@ -45,7 +45,6 @@ _PARQUET_SUFFIXES = (".parquet", ".pq")
 _PARQUET_START = b"PAR1\x15"  # PAR1 alone could be an id
 _ZIP_START = b"PK\x03\x04"
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
-_MATRIX_MARKET_START = re.compile(rb"\s*%%?MatrixMarket\s", re.IGNORECASE)
 
 
 def read_edges(
@@ -122,14 +121,12 @@ def _content(
         refuse_other_format(first, suffix)
         if suffix in (".jsonl", ".ndjson", ".json") or _JSON_START.match(first.data):
             return json_content(first, text, path, settings, passes_time_on)
-        if _MATRIX_MARKET_START.match(first.data):
-            table = matrix_market_table(text, settings)
-        elif suffix == ".mtx" and settings.header is None:
+        table = matrix_market_table(first, later, settings) or networkx_table(first, text, settings)
+        if not table and suffix == ".mtx" and settings.header is None:
             raise FileFaultError(
                 "line 1", "%%MatrixMarket is missing; give --header if a size line comes first, or else --no-header"
             )
-        else:
-            table = networkx_table(first, text, settings) or text_table(text, suffix, settings)
+        table = table or text_table(text, suffix, settings)
     doubts_dates = dates.are_doubted(settings.fields, settings.needs_time or passes_time_on)
     return table and table_content(table, path, settings, doubts_dates)
 

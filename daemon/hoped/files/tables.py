@@ -32,7 +32,7 @@ def text_table(text: Iterator[TextBlock], suffix: str, settings: Settings) -> Ta
             separator = sign.decode() or layout.separator or " "
             return Table(
                 f"text split at {SEPARATOR_NAMES.get(separator, shown(separator))}",
-                layout.names,
+                layout.names and [*layout.names, *(f"#{n + 1}" for n in range(len(layout.names), layout.width))],
                 layout.column_of,
                 _table_rows(chain([block], text), layout),
                 kinds="user,item" if "bip" in marks else None,

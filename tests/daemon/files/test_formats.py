@@ -53,7 +53,7 @@ def written(write, *arguments, **options):
         ("src,dst,weight,features", "{},{},{},0.5,0.25,0.1"),
         ("src dst weight features", "{} {} {} 0.5 0.25"),
         ("src,dst,weight", "{},{},{},x,y"),
-        ("# by NetworkX", "{} {} {{'color': 'red, dark', 'weight': np.float64({}), 'max_weight': 9}}"),
+        ("# by NetworkX", "{} {} {{'color': 'red, dark', 'weight': np.float64({}), 'max_weight': 9}} "),
     ],
 )
 def test_tables_of_other_programs(read, header, row):
@@ -86,6 +86,11 @@ def test_matrix_market(read, form, matrix, symmetry):
     assert weights(read(content, header=True, columns="source,target")) == entries(matrix != 0, 1)
 
 
+def test_matrix_market_as_people_write_it(read):
+    content = "% by me\n\n%matrixmarket matrix coordinate INTEGER general\n2 2 1\n1 2 2.5"
+    assert weights(read(content)) == {("1", "2"): 2.5}
+
+
 @pytest.mark.parametrize("form", [sp.csr_array, sp.csc_matrix, sp.coo_array, sp.bsr_array, sp.dia_array])
 def test_scipys_npz(read, form):
     assert weights(read(written(sp.save_npz, form(GENERAL)), "m.npz")) == entries(GENERAL)
@@ -99,11 +104,12 @@ def test_scipys_npz(read, form):
         ("m.mtx", "%%MatrixMarket matrix coordinate real general\n2 2 99999999999\n", "too short"),
         ("m.mtx", "%%MatrixMarket matrix coordinate real general\n2 2 0\n", "no edges"),
         ("m.mtx", "%%MatrixMarket matrix coordinate complex general\n2 2 1\n1 2 3 4\n", "real values"),
+        ("m.mtx", "%%MatrixMarket matrix coordinate real general\n% a, b\n2 2 1\n1 2 2,5\n", "line 4.*decimal points"),
         ("m.npz", written(np.savez, edges=GENERAL), "save_npz"),
         ("m.npz", written(sp.save_npz, sp.csr_array(GENERAL))[:-30], "save_npz"),
         ("m.npz", written(sp.save_npz, sp.csr_array([[0, np.nan], [0, 0]])), "entry 1: the weight is nan"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_faulty_matrices(read, name, content, message):
     with pytest.raises(HopedError, match=message):
