@@ -45,6 +45,18 @@ def guarded_broker(folder):
     return Broker(folder, listeners={"PODS": "SASL_SSL"}, settings=settings)
 
 
+def compile_the_updates(site):
+    """Before Prometheus watches: beside another worker, the first ones are slow enough to stir an alert."""
+
+    def has_published(events):
+        status = site.writer.get("/v1/status", site.token).json()
+        return (status["events"], status["pending_events"], status["publish_backlog"]) == (events, 0, 0)
+
+    for events, edge in enumerate(EDGES[-2:], FIRST_EDGES + 1):
+        produce(site.broker, "edges", [edge])
+        site.writer.server.wait_until(lambda events=events: has_published(events))
+
+
 @pytest.fixture(scope="module")
 def site(cluster, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
@@ -72,6 +84,7 @@ def site(cluster, tmp_path_factory):
             pod.server = stack.enter_context(pod.running(folder / f"{name}.log"))
             pod.server.wait_until(lambda pod=pod: pod.passes("startup") and pod.passes("readiness"), seconds=400)
             setattr(site, name, pod)
+        compile_the_updates(site)
         yield site
 
 
