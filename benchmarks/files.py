@@ -68,7 +68,7 @@ def measure_records(records):
         ("arrays of 1,000 edges", Fields(), arrays, 10),
         ("Debezium changes, 500 a call", Fields(envelope="debezium"), changes, 500),
     ):
-        decode, started = Decoder(fields).decode, time.perf_counter()
+        decode, started = Decoder(Settings(fields=fields)).decode, time.perf_counter()
         events = sum(len(decode(values[start : start + step], dict)[0]) for start in range(0, len(values), step))
         report(f"decode {name}", events, started)
 

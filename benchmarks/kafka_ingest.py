@@ -54,7 +54,7 @@ def filled_topic(broker, values):
 
 def decode_rate(values, per_record, settings):
     """By the processor's time, which other work on the machine changes less."""
-    decoder, schemas = Decoder(settings.fields), SchemaCache(settings).get(headers_in(values))
+    decoder, schemas = Decoder(settings), SchemaCache(settings).get(headers_in(values))
     began = time.process_time()
     batches = batched(values, 5000 // per_record, strict=True)
     edges = sum(len(decoder.decode(batch, dict, schemas=schemas)[0]) for batch in batches)

@@ -16,8 +16,6 @@ from tests.support.daemon import HOPED
 from tests.support.needs import data_file
 from tests.support.waiting import wait_for
 
-pytest_plugins = ["tests.support.registry"]
-
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 

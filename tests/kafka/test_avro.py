@@ -17,8 +17,6 @@ from tests.support.registry import header, record, writer
 from tests.support.topics import produce
 from tests.support.waiting import wait_for
 
-pytest_plugins = ["tests.support.registry"]
-
 EDGE = record("Edge", source="long", target="long")
 
 

@@ -24,8 +24,6 @@ from tests.support.history import saved_weights
 from tests.support.topics import EAGER_COMPACTION, configure, consume, produce
 from tests.support.waiting import wait_for
 
-pytest_plugins = ["tests.support.registry"]
-
 MANUAL = (Path(__file__).parents[2] / "docs" / "debezium.md").read_text()
 CONNECTOR = dict(line.split("=") for line in re.search(r"```properties\n(.*?)```", MANUAL, re.DOTALL)[1].splitlines())
 PLAIN = "id serial PRIMARY KEY, a int NOT NULL, b int NOT NULL, w float8, t timestamptz"

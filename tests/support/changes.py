@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from hoped.ingest.decode import Decoder
-from hoped.settings import Fields
+from hoped.settings import Settings
 
 FIELDS = {"envelope": "debezium", "source": "a", "target": "b", "weight": "w", "time": "t"}
 START = 1_700_000_000
@@ -25,7 +25,7 @@ def decoded(records, **fields):
         [one if one is None or isinstance(one, bytes) else json.dumps(one).encode() for one in column]
         for column in (keys, values)
     )
-    decoder = Decoder(Fields(**FIELDS | fields))
+    decoder = Decoder(Settings(fields=FIELDS | fields))
     return decoder.decode(values, lambda index: {"offset": index}, START + 100.0, np.array(partitions), keys)
 
 

@@ -29,7 +29,7 @@ _COMPILING = "the first run also compiles"
 
 
 def embed(edges: Path, out: Path, settings: Settings) -> None:
-    engine = Engine(settings.model_copy(update={"trend": None}))
+    engine = Engine(settings.model_copy(update={"trend": None, "inputs": ()}))
     with activity(f"reading {edges.name} ({_COMPILING})") as update:
         for batch in read_edges(edges, settings, lambda fraction: update(fraction=fraction)):
             engine.apply(batch)
@@ -51,7 +51,7 @@ def export(state: Path, out: Path, settings: Settings) -> None:
         if (checkpoint := StateFolder(state).load(skip=LEDGERS)) is None:
             raise HopedError(f"{state} holds no checkpoint; give the folder that `hoped run` has as --state")
         engine = Engine(checkpoint.engine.own_settings(settings), checkpoint.engine)
-    if engine.state.position is None and not engine.state.events:
+    if not (engine.state.has_read or engine.state.events):
         raise HopedError(
             f"the daemon has saved nothing of its input in {state} yet; try again after its next checkpoint"
         )

@@ -28,6 +28,9 @@ def run(settings: Settings) -> None:
     entries = settings.all_inputs
     for entry in entries:
         _check_output_is_not_input(entry.input, settings.output)
+    files = [Path(entry.input).resolve() for entry in entries if "://" not in entry.input and not entry.name]
+    if twice := [path for path in files if files.count(path) > 1]:
+        raise HopedError(f"two inputs are the file {twice[0]}; to read it twice, give each a name in [[inputs]]")
     if any(entry.types is None for entry in entries) and any(kinds_in(entry.types) for entry in entries):
         log.warning("only some inputs have types: an id like 7 in the others is another node than user:7")
     adds_up_topics = settings.repeats == "sum" and sum("://" in entry.input for entry in entries) > 1

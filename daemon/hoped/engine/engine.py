@@ -236,7 +236,8 @@ class Engine:
                 rejected = self._state.by_input[number].rejected + len(rejections)
                 self._state = self._state.with_input(number, position=dict(position), rejected=rejected)
                 self._update(rejected=self._state.rejected + len(rejections))
-                self._note_origin(position.get("topic_id"))
+                if self._state.by_input[number].events or len(self._state.by_input) == 1:
+                    self._note_origin(position.get("topic_id"))
             if self._listener and (len(batch) or rejections):
                 awaited = None if folded else self._state.events
                 self._listener(Applied(*self._changed_nodes(rows), rejections, arrivals, awaited))

@@ -35,10 +35,6 @@ class EngineState(Struct, kw_only=True, frozen=True):
         return self.revision != self.refreshed_revision
 
     @property
-    def position(self) -> object:
-        return self.by_input[0].position
-
-    @property
     def has_read(self) -> bool:
         """Whether it holds a position in any input."""
         return any(one.position is not None for one in self.by_input)

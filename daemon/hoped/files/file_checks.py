@@ -97,11 +97,7 @@ def check_first_ids(path: Path, batch: EventBatch, settings: Settings) -> None:
 def check_columns_are_for_another(json_file: Path, settings: Settings) -> None:
     """`--columns` means nothing for JSON, but `run` may have been given a table as well."""
     files = {Path(given) for given in (settings.input, settings.backfill) if given and "://" not in str(given)}
-    if len(files) > 1:
-        return
-    if settings.weight_scale != 1:
-        raise HopedError(f"{json_file} holds JSON, but --weight-scale is for the weights of a table")
-    if settings.columns:
+    if settings.columns and len(files) < 2 and len(settings.inputs) < 2:
         raise HopedError(
             f"{json_file} holds JSON, which has no columns; leave --columns out, and name the keys with "
             "HOPED_FIELDS_SOURCE, HOPED_FIELDS_TARGET, HOPED_FIELDS_WEIGHT or HOPED_FIELDS_TIME"

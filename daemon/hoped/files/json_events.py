@@ -30,7 +30,7 @@ def json_content(
 ) -> Content:
     fields = settings.fields
     check_columns_are_for_another(path, settings)
-    decoder = Decoder(fields, settings.needs_time, passes_time_on, settings.kinds)
+    decoder = Decoder(settings, passes_time_on)
     if _OPEN_ARRAY.match(first.data):
         runs = _runs(_items(text), "item", decoder, path, settings)
     else:

@@ -147,7 +147,7 @@ class _Input:
         self._path, self._parts, self._settings = path, parts, settings
         self._doubts_dates = dates.are_doubted(settings.fields, settings.needs_time or passes_time_on)
         self._first: tuple[Path, str] | None = None  # the first part with events, and its columns
-        self._two_kinds: TwoKinds | None = None
+        self._two_kinds = TwoKinds()
         self._skipped, self._first_skipped = 0, ""
 
     def accept(self, run: Run, content: Content, part: Path) -> EventBatch:
@@ -165,8 +165,8 @@ class _Input:
                 f"{part} has {content.columns}, but {self._first[0]} has {self._first[1]}; choose files that are "
                 "alike with a pattern. If only the first has the header, join them with cat, and give - as the file"
             )
-        if self._two_kinds is not None:
-            self._two_kinds.check(run.batch)
+        if content.kinds and self._settings.types is None:
+            self._two_kinds.check(run.batch, _named(self._path), content.kinds)
         if run.undirected is None or self._settings.undirected or not run.undirected.any():
             return run.batch
         return _both_ways(run.batch, run.undirected)
@@ -191,8 +191,6 @@ class _Input:
             )
         if self._doubts_dates:
             check_first_times(part, run.batch)
-        if content.kinds and self._settings.types is None:
-            self._two_kinds = TwoKinds(name, content.kinds)
 
 
 def _both_ways(batch: EventBatch, undirected: NDArray[np.bool_]) -> EventBatch:

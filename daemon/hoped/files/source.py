@@ -85,7 +85,7 @@ class _Followed:
     def __init__(self, path: Path, settings: Settings) -> None:
         self._path, self._settings = path, settings
         check_columns_are_for_another(path, settings)
-        self._decoder = Decoder(settings.fields, settings.needs_time, kinds=settings.kinds)
+        self._decoder = Decoder(settings)
         self._keys: JsonKeys | None = JsonKeys(path, settings.fields)  # until the first edges are read
         self._position = self._top()
         self._first_size = 0

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from hoped.graph.kernels import Int32, Words
-from hoped.model.events import ADD, BACKFILL_PARTITION, EventBatch
+from hoped.model.events import ADD, EventBatch
 from hoped_solver.arrays import Flags, Floats, Rows, grown
 
 # The record time and partition of a node's latest erase, and the time of its latest in any other partition.
@@ -44,8 +44,6 @@ class Erasures:
         self._by_row[rows] = [self._by_key.get(key, _NEVER) for key in keys.tolist()] if self else _NEVER
 
     def note(self, row: int, key: int, record_time: float, partition: int) -> None:
-        if partition == BACKFILL_PARTITION:  # all that comes afterwards is later
-            return
         latest, latest_in, elsewhere = self._by_key.get(key, _NEVER)
         if partition != latest_in:
             elsewhere = max(elsewhere, min(latest, record_time))
@@ -73,12 +71,12 @@ class Erasures:
 
 
 def stamps_of(batch: EventBatch, events: slice | Rows) -> Floats:
-    """What orders these events against an erase elsewhere: the record's time, or a line's own. It may be NaN."""
+    """What orders these events against an erase elsewhere: the record's time, or a line's own; NaN in a backfill."""
     record_times = batch.record_time[events]
-    of_line = np.isnan(record_times) & (batch.partition[events] != BACKFILL_PARTITION)
+    of_line = np.isnan(record_times) & (batch.partition[events] >= 0)
     return np.where(of_line, batch.time[events], record_times)
 
 
 def erase_stamp(batch: EventBatch, event: int) -> float:
     """An erase that tells no time is of now."""
-    return float(np.nan_to_num(stamps_of(batch, slice(event, event + 1))[0], nan=time.time()))
+    return next(float(at) for at in (batch.record_time[event], batch.time[event], time.time()) if not np.isnan(at))

@@ -197,7 +197,8 @@ class Graph:
     def _erase(self, row: int, stamp: float, partition: int) -> Iterator[Changes]:
         """It reaches the edges of every input."""
         erasures, left = self.erasures, 0
-        erasures.note(row, int(self.ids.keys[row]), stamp, partition)
+        if partition >= 0 or len(self.inputs) > 1:  # all that follows a lone input's backfill is later than it
+            erasures.note(row, int(self.ids.keys[row]), stamp, partition)
         for own in self.inputs:
             store = own.store
             slots = np.union1d(store.slots_of(row, OUT), store.slots_of(row, IN))
@@ -206,9 +207,10 @@ class Graph:
             yield self._changes(own, own.remove(slots[~spared]))
         if left:
             erasures.incomplete += 1
+            place = divmod(partition, PARTITIONS_OF_INPUT) if partition >= 0 else (-1 - partition, -1)
             log.warning(
                 "the erase stamped %.3f in input %d, partition %d, leaves %d edges that were stamped over %g s later",
-                *(stamp, *divmod(partition, PARTITIONS_OF_INPUT), left, erasures.margin),
+                *(stamp, *place, left, erasures.margin),
             )
 
     def _changes(self, own: InputEdges, step: Step) -> Changes:

@@ -22,6 +22,7 @@ from hoped.settings import Kinds
 type Column = list[Any] | pa.Array
 Floats = NDArray[np.float64]
 Problems = dict[int, str]  # the reason for each unusable row
+type _Ids = tuple[pa.LargeStringArray, Problems]
 
 PARTS = ("source", "target", "weight", "time", "op", "node")
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -58,10 +59,11 @@ def checked(
             erased, nodes = op == ERASE, _listed(columns.get("node", ends[0]))
             rows = erased.tolist()
             ends = [[n if e else v for e, n, v in zip(rows, nodes, _listed(end), strict=True)] for end in ends]
+    sides = [_ids(end) for end in ends]
+    if kinds:
+        sides = _with_kinds(sides, kinds, erased)
     for side, part in enumerate(("source", "target")):
-        ends[side], found = _ids(ends[side])
-        if kinds:
-            ends[side], found = _of_kind(ends[side], (kinds.source, kinds.target)[side], kinds.known, erased, found)
+        ends[side], found = sides[side]
         if erased is not None:
             note("node", found, erased)
         note(part, found)
@@ -107,7 +109,7 @@ def id_offsets(ids: pa.LargeStringArray) -> NDArray[np.int64]:
     return np.frombuffer(ids.buffers()[1], np.int64, len(ids) + 1, 8 * ids.offset)
 
 
-def _ids(column: Column) -> tuple[pa.LargeStringArray, Problems]:
+def _ids(column: Column) -> _Ids:
     ids, problems = _plain_ids(column), Problems()
     if ids is None or ids.null_count:
         texts, problems = _each(column, id_of, NO_ID)
@@ -119,19 +121,28 @@ def _ids(column: Column) -> tuple[pa.LargeStringArray, Problems]:
     return ids, problems
 
 
-def _of_kind(
-    ids: pa.LargeStringArray, kind: str, known: tuple[str, ...], erased: NDArray[np.bool_] | None, found: Problems
-) -> tuple[pa.LargeStringArray, Problems]:
-    """An erase names its node in full, since the id alone could be of either kind."""
-    full, problems = prefixed(kind, ids), Problems()
+def _with_kinds(sides: list[_Ids], kinds: Kinds, erased: NDArray[np.bool_] | None) -> list[_Ids]:
+    """An erase names its node in full, since the id alone could be of either kind.
+
+    An edge whose ends both have their prefixes, as from `hoped send --types`, gets no second ones.
+    """
+    (source, _), (target, _) = sides
+    is_full = np.array(pc.starts_with(source, f"{kinds.source}:"))
+    if is_full.any():
+        is_full &= np.asarray(pc.starts_with(target, f"{kinds.target}:"))
+    bare = Problems()
     if erased is not None:
-        full = pc.if_else(erased, ids, full)
-        for row, node in zip(np.flatnonzero(erased).tolist(), ids.filter(erased).to_pylist(), strict=True):
-            own_kind, _, rest = node.partition(":")
-            if not (own_kind in known and rest):
-                forms = " or ".join(f"{one}:ID" for one in known)
-                problems[row] = f"has no kind; under --types an erase names its node in full, as {forms}"
-    return full, _ids(full)[1] | problems | found
+        is_full |= erased
+        for row, node in zip(np.flatnonzero(erased).tolist(), source.filter(erased).to_pylist(), strict=True):
+            kind, _, rest = node.partition(":")
+            if not (kind in kinds.known and rest):
+                forms = " or ".join(f"{one}:ID" for one in kinds.known)
+                bare[row] = f"has no kind; under --types an erase names its node in full, as {forms}"
+    result = []
+    for (ids, found), kind in zip(sides, (kinds.source, kinds.target), strict=True):
+        full = pc.if_else(is_full, ids, prefixed(kind, ids)) if is_full.any() else prefixed(kind, ids)
+        result.append((full, _ids(full)[1] | bare | found))
+    return result
 
 
 def _plain_ids(column: Column) -> pa.LargeStringArray | None:

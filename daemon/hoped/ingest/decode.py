@@ -23,7 +23,7 @@ from hoped.ingest.rejections import NULL, Fault, excerpt, rejections_of
 from hoped.ingest.values import listed
 from hoped.model.events import ADD, DELETE, NO_ID, TABLE_ROW, EventBatch, RowFlag
 from hoped.model.records import RejectedRecord
-from hoped.settings import Fields, Kinds
+from hoped.settings import Settings
 
 __all__ = ["Decoder", "excerpt", "load"]
 
@@ -36,10 +36,9 @@ _NO_ROW = b"", 0, 0, 0, 0
 class Decoder:
     """Decodes each record by itself, so that no fault reaches beyond its own event."""
 
-    def __init__(
-        self, fields: Fields, needs_time: bool = False, passes_time_on: bool = False, kinds: Kinds | None = None
-    ) -> None:
-        self._fields, self._needs_time, self._kinds = fields, needs_time, kinds
+    def __init__(self, settings: Settings, passes_time_on: bool = False) -> None:
+        self._fields, self._needs_time = fields, needs_time = settings.fields, settings.needs_time
+        self._kinds, self._weight_scale = settings.kinds, settings.weight_scale
         self._doubts_dates = dates.are_doubted(fields, needs_time or passes_time_on)
         self._names = {part: getattr(fields, part) for part in PARTS}
         self._event = event = _event_type(self._names) if fields.envelope == "none" else None
@@ -76,6 +75,7 @@ class Decoder:
             needs_time=self._needs_time,
             doubts_dates=self._doubts_dates,
             kinds=self._kinds,
+            weight_scale=self._weight_scale,
             record_time=np.asarray(record_time)[owner] if np.ndim(record_time) else record_time,
             partition=np.asarray(partition)[owner] if np.ndim(partition) else partition,
         )

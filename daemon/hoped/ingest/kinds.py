@@ -30,6 +30,11 @@ def kinds_named(source: str, target: str) -> str | None:
     return None
 
 
+def starts_with_person(types: str) -> bool:
+    """For what `kinds_named` gives."""
+    return types.partition(",")[0] in _PEOPLE.split("|")
+
+
 def _last_step(name: str) -> str:
     """`user` for `payload.user.id`."""
     return re.sub(r"\.id$", "", name[-100:].casefold()).rpartition(".")[2]
@@ -38,16 +43,14 @@ def _last_step(name: str) -> str:
 class TwoKinds:
     """Watches an input of, say, users and movies without `--types`, where user 1 and movie 1 would become one node."""
 
-    def __init__(self, place: str, types: str, afterwards: str = "") -> None:
-        """`types` is the option to advise."""
-        self._place, self._types, self._afterwards = place, types, afterwards
+    def __init__(self) -> None:
         self._ids, self._sides = IdTable(), np.zeros(0, np.uint8)
 
     def __len__(self) -> int:
         return len(self._ids)
 
-    def check(self, batch: EventBatch) -> None:
-        """Raises `HopedError` at the first id that is on both sides."""
+    def check(self, batch: EventBatch, place: str, types: str, afterwards: str = "") -> None:
+        """Raises `HopedError` at the first id that is on both sides, and advises these `types`."""
         if ERASE in batch.op:
             rows = self._ids.find(batch.source.filter(batch.op == ERASE))
             self._ids.forget(np.unique(rows[rows >= 0]))
@@ -55,9 +58,9 @@ class TwoKinds:
         rows = self.note(*(ends if adds.all() else (ids.filter(adds) for ids in ends)))
         if len(both := rows[self._sides[rows] == sum(_SIDES)]):
             raise HopedError(
-                f"{self._place}: the sources and the targets are different kinds of things, but "
+                f"{place}: the sources and the targets are different kinds of things, but "
                 f"{shown(self._ids.texts(both[:1])[0].as_py())} is on both sides and would be one node. "
-                f"To keep the kinds apart, give --types {self._types}{self._afterwards}. "
+                f"To keep the kinds apart, give --types {types}{afterwards}. "
                 f"If an id means the same on both sides, give --types {ONE_KIND}"
             )
 

@@ -30,7 +30,7 @@ class TopicDecoder:
     def __init__(self, topic: str, settings: Settings) -> None:
         self.is_stuck = False  # the last call raised, so it wants no more records yet
         self._topic, self._settings = topic, settings
-        self._decoder = Decoder(settings.fields, settings.needs_time, kinds=settings.kinds)
+        self._decoder = Decoder(settings)
         self._schemas = SchemaCache(settings)
         self._kept: Records | None = None
         self._unreadable: dict[bytes, set[int]] = {}  # for each header, the hashes of its records

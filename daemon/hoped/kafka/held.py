@@ -65,7 +65,7 @@ class HeldRecords:
         return sum(map(len, self._turns.values()))
 
     def clear(self) -> None:
-        for table in (self.cursors, self._records, self._turns, self._reached):
+        for table in (self.cursors, self._records, self._turns, self._reached, self._may_erase):
             table.clear()
 
     def add(self, fetched: Mapping[TopicPartition, list[ConsumerRecord]]) -> None:

@@ -123,16 +123,12 @@ class Registry:
             opener.add_handler(request.HTTPSHandler(context=self._tls_context()))
         opener.addheaders = [("Accept", _ACCEPT), ("User-Agent", "hoped")]
         if username := settings.schema_registry_username:
-            login = base64.b64encode(f"{username}:{self._password()}".encode()).decode()
+            password = secret(
+                settings.schema_registry_password, settings.schema_registry_password_file, "schema_registry_password"
+            )
+            login = base64.b64encode(f"{username}:{password}".encode()).decode()
             opener.addheaders.append(("Authorization", f"Basic {login}"))
         return opener
-
-    def _password(self) -> str:
-        name, settings = "schema_registry_password", self._settings
-        try:
-            return secret(settings.schema_registry_password, settings.schema_registry_password_file, name)
-        except HopedError as error:
-            raise HopedError(str(error).replace(f"kafka.{name}", name)) from None
 
     def _tls_context(self) -> ssl.SSLContext:
         settings, context = self._settings, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -72,7 +72,7 @@ def security_config(settings: KafkaSettings, options: dict[str, Any]) -> dict[st
         "ssl_context": _tls_context(settings, options) if settings.uses_tls else None,
         "sasl_mechanism": settings.sasl_mechanism,
         "sasl_plain_username": settings.username,
-        "sasl_plain_password": secret(settings.password, settings.password_file, "password") or None,
+        "sasl_plain_password": secret(settings.password, settings.password_file, "kafka.password") or None,
     }
 
 
@@ -83,11 +83,11 @@ def secret(value: SecretStr | None, file: Path | None, name: str) -> str:
     try:
         text = file.read_text(encoding="utf-8-sig").rstrip("\r\n")
     except OSError as error:
-        raise HopedError(f"cannot read kafka.{name}_file: {error}") from None
+        raise HopedError(f"cannot read {name}_file: {error}") from None
     except UnicodeDecodeError:
-        raise HopedError(f"kafka.{name}_file {file} is not UTF-8 text") from None
+        raise HopedError(f"{name}_file {file} is not UTF-8 text") from None
     if not text:
-        raise HopedError(f"kafka.{name}_file {file} is empty")
+        raise HopedError(f"{name}_file {file} is empty")
     return text
 
 

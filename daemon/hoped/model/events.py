@@ -9,8 +9,8 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 ADD, DELETE, ERASE = 0, 1, 2
-BACKFILL_PARTITION = -1  # which is never waited for
-PARTITIONS_OF_INPUT = 1 << 24  # those of input N are numbered from N times this, so that no two inputs share one
+# So that no two inputs share a partition, those of input N are numbered from N times this. Its backfill has -1 - N.
+PARTITIONS_OF_INPUT = 1 << 24
 NO_ID = "?"  # stands in for an end that an event does not have
 
 # For a captured change: a hash of its row's key, its `RowFlag`s, a hash of its table's name, when the connector sent it

@@ -61,10 +61,13 @@ class Ownership:
     def check_graph(self, found: ReadBack, offsets: dict[str, int], published: int, missing: int) -> None:
         """Once caught up. Of the `published` nodes on the output, so many are `missing` from the graph."""
         if self._rebuilds and found.last_refresh:
-            for part, offset in found.last_refresh.offsets.items():
-                # A record from before inputs were added does not name its one.
-                ends = [end for key, end in offsets.items() if part in (key, key.rpartition("/")[2])]
-                if (end := max(ends, default=0)) < offset and not self._settings.accept_gap:
+            read = {part: offset for part, offset in found.last_refresh.offsets.items() if offset}
+            none_is_missing = len(self._settings.all_inputs) >= len({part.rpartition("/")[0] for part in read})
+            for part, offset in read.items():
+                # Inputs may have been renamed since, or added to a lone one, which has no name there.
+                number = part.rpartition("/")[2]
+                ends = [end for key, end in offsets.items() if key.rpartition("/")[2] == number and none_is_missing]
+                if (end := offsets.get(part, max(ends, default=0))) < offset and not self._settings.accept_gap:
                     self._refuse_or_replace(
                         f"hold the input's partition {part} up to offset {offset}, but it ends at {end}"
                     )

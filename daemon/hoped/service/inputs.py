@@ -27,8 +27,12 @@ class Input:
         self.number, self.name, self.settings, self.source, self.worker = number, name, settings, source, worker
         self.lag = 0
         self.behind: frozenset[int] = frozenset()
-        self.caught_up = False
+        self.is_open = self.caught_up = False
         self.round = self._polled_round = 0  # count the calls to catch up
+
+    @property
+    def up(self) -> bool:
+        return self.is_open and self.worker.outage is None
 
     def fetch(self) -> tuple[Delivery, int]:
         """The next delivery, with its partitions renumbered, and the round for which it tells `caught_up`."""
@@ -68,6 +72,11 @@ class Inputs:
         return sum(one.lag for one in self.each)
 
     @property
+    def readable(self) -> int:
+        """The part of the lag that is worth waiting for."""
+        return sum(one.lag for one in self.each if one.up)
+
+    @property
     def behind(self) -> list[int]:
         """The partitions in which records wait."""
         return [part for one in self.each for part in one.behind]
@@ -82,7 +91,10 @@ class Inputs:
 
     def open(self, states: Sequence[InputState]) -> list[str]:
         """Returns the ids of those that have one."""
-        ids = [self._ingest.retry(partial(one.source.open, states[one.number].position)) for one in self.each]
+        ids = []
+        for one in self.each:
+            ids.append(self._ingest.retry(partial(one.source.open, states[one.number].position)))
+            one.is_open = True
         for worker in self.workers:
             worker.start()
         return list(filter(None, ids))

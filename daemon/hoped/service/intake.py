@@ -12,7 +12,6 @@ from hoped.engine import Engine
 from hoped.errors import HopedError
 from hoped.files.reading import read_edges
 from hoped.metrics import Metrics
-from hoped.model.events import BACKFILL_PARTITION
 from hoped.model.source import Delivery
 from hoped.publish.outbox import Outbox
 from hoped.service.fidelity import Fidelity
@@ -34,10 +33,10 @@ class Intake:
         self.memory = MemoryGuard(lambda: engine.settings)
         self.quality = QualityMeter(engine, metrics)
         self.fidelity = Fidelity(engine, inputs.each, metrics)
-        self._kinds = {one: KindsGuard(engine, one) for one in inputs.each}
+        self._kinds = KindsGuard(engine, inputs.each)
         self.objection: str | None = None  # why input is paused
         self._polled_at = time.monotonic()
-        self._heard_at = {part: self._polled_at for part in engine.timed_partitions if part != BACKFILL_PARTITION}
+        self._heard_at = {part: self._polled_at for part in engine.timed_partitions if part >= 0}
         self._tidied_at = 0.0
 
     def active_partitions(self) -> list[int]:
@@ -60,7 +59,7 @@ class Intake:
             self._worker.beat()
             if objection := self.memory.objection(self._engine.size):
                 raise HopedError(f"{path}: {objection}")
-            batch.partition[:] = BACKFILL_PARTITION
+            batch.partition[:] = -1 - one.number  # which is never waited for
             self._engine.apply(batch, waiting=len(batch), number=one.number)
             self._engine.tidy()
         self._engine.note_backfill(one.number)
@@ -89,9 +88,9 @@ class Intake:
         return caught_up
 
     def _accept(self, one: Input, delivery: Delivery, polled_at: float) -> None:
-        engine, events, lag = self._engine, delivery.events, self.inputs.lag
-        self._kinds[one].check(events)
-        if missed := self._kinds[one].missed_erases(events):
+        engine, events, lag = self._engine, delivery.events, self.inputs.readable
+        self._kinds.check(one, events)
+        if missed := self._kinds.missed_erases(one, events):
             delivery = replace(delivery, rejections=delivery.rejections + missed)
         arrivals = self._outbox.latency.arrivals(events.record_time, polled_at, drained=not lag)
         if engine.settings.needs_time:

@@ -37,7 +37,7 @@ class Refresher:
     def hurry_if_wanted(self) -> None:
         """Refresh ahead of the tick, but never for more than half of the time, nor while input waits."""
         wanted = self._engine.refresh_wanted and "refresh" not in self.failed and self.worker.idle
-        if wanted and not self._intake.inputs.lag and time.monotonic() > self._rested_at:
+        if wanted and not self._intake.inputs.readable and time.monotonic() > self._rested_at:
             self.worker.wake()
 
     def _refresh(self) -> None:

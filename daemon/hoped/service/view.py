@@ -68,7 +68,7 @@ class DaemonView:
             rejected=state.rejected,
             input_lag=daemon.inputs.lag,
             inputs=[
-                InputStatus(one.name, own.events, own.rejected, one.lag, own.offsets, up=one.worker.outage is None)
+                InputStatus(one.name, own.events, own.rejected, one.lag, own.offsets, one.up)
                 for one in daemon.inputs.each
                 for own in [state.by_input[one.number]]
             ],

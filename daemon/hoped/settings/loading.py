@@ -43,7 +43,9 @@ def load_settings(config: Path | None = None, **options: Any) -> Settings:
     try:
         return Settings(**reduce(merged, (layer for _, layer in layers)))
     except ValidationError as error:
-        raise HopedError("\n".join(_describe(problem, layers) for problem in error.errors())) from None
+        # Each input repeats the faults that it inherits.
+        problems = [problem for problem in error.errors() if problem["loc"][:1] != ("inputs",)] or error.errors()
+        raise HopedError("\n".join(_describe(problem, layers) for problem in problems)) from None
 
 
 def parse_duration(name: str, text: str | float, kind: Any = Duration) -> float:

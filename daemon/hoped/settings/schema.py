@@ -170,13 +170,18 @@ class Settings(BaseSettings, FileSettings, RegistrySettings):
             raise ValueError("give either input or [[inputs]], not both; add a table to [[inputs]] for each input")
         if isinstance(addresses := given.get("input"), list | tuple):
             several = {"input": None, "inputs": [{"input": address} for address in addresses]}
-            given = given | ({"input": addresses[0]} if len(addresses) == 1 else several)
-        if not isinstance(entries := given.get("inputs"), list | tuple):
+            is_lone = len(addresses) == 1 and isinstance(addresses[0], str)
+            given = given | ({"input": addresses[0]} if is_lone else several)
+        if not (entries := given.get("inputs")):
             return given
+        if not isinstance(entries, list | tuple) or not all(
+            isinstance(entry, dict) and not isinstance(entry.get("input"), dict) for entry in entries
+        ):
+            raise ValueError('give each input a table of its own, which starts with [[inputs]] and has input = "…"')
         top = {name: given[name] for name in _INHERITED if name in given}
         if len(entries) == 1 and "backfill" in given:
             top["backfill"] = given["backfill"]
-        return given | {"inputs": [merged(top, entry) if isinstance(entry, dict) else entry for entry in entries]}
+        return given | {"inputs": [merged(top, entry) for entry in entries]}
 
     @model_validator(mode="after")
     def _inputs_can_be_told_apart(self) -> Self:

@@ -155,7 +155,7 @@ def test_degenerate_graphs_give_finite_figures(tmp_path, capsys, rows, proximity
 @pytest.mark.parametrize(
     ("rows", "header", "settings", "message"),
     [
-        (np.zeros((0, 2)), "source,target", {}, "gives 0 edges"),
+        (np.zeros((0, 2)), "source,target", {}, "holds no edges"),
         ([(i, i + 1, i) for i in range(20)], "source,target,time", {}, "nothing to predict"),
         (PAIRS + np.array([0, 300]), "source,target", {"proximity": "adamic-adar"}, "is zero for this graph"),
         (PAIRS, "source,target", {"beta": 5, "dim": 4}, "beta"),

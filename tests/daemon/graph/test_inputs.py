@@ -8,7 +8,7 @@ import pytest
 from hoped.graph import Graph, GraphRules
 from hoped.graph.kernels import OUT
 from hoped.graph.storage import graph_from_arrays, graph_to_arrays
-from hoped.model.events import ADD, BACKFILL_PARTITION, DELETE, ERASE, EventBatch
+from hoped.model.events import ADD, DELETE, ERASE, EventBatch
 from hoped.model.popularity import IN_DEGREE
 from tests.support.changes import change, decoded
 from tests.support.graphs import weights_of
@@ -117,7 +117,7 @@ STAMPS = {
     "an earlier line": ({"time": ERASED_AT - 1}, False),
     "a later line": ({"time": ERASED_AT + 100}, True),
     "a line without a time": ({}, False),
-    "a backfill": ({"time": ERASED_AT + 100, "partition": BACKFILL_PARTITION}, False),
+    "a backfill": ({"time": ERASED_AT + 100, "partition": -2}, False),
 }
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from hoped.ingest.decode import Decoder
 from hoped.model.events import ADD, DELETE, ERASE, RowFlag
-from hoped.settings import Fields
+from hoped.settings import Settings
 from tests.support.changes import change, decoded
 
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
@@ -111,7 +111,7 @@ def test_a_column_s_default_is_not_taken_for_an_old_end():
     ],
 )
 def test_under_a_window_an_unread_time_is_logged_once(event, fields, warns, caplog):
-    decoder = Decoder(Fields(**fields), needs_time=True)
+    decoder = Decoder(Settings(fields=fields, window=1))
     for value in ({"source": 1, "target": 2}, event, event):
         decoder.decode([json.dumps(value).encode()], lambda _: {}, 1e9, 0, [None])
     assert caplog.text.count("'created_at': if one is its time, set HOPED_FIELDS_TIME") == warns

@@ -11,7 +11,7 @@ from hoped.ingest import limits
 from hoped.ingest.decode import Decoder
 from hoped.ingest.encode import encode_events
 from hoped.model.events import ADD, DELETE, ERASE
-from hoped.settings import Fields
+from hoped.settings import Fields, Settings
 from tests.support.events import listed
 
 GOOD = b'{"source": "ann", "target": "bo"}'
@@ -20,7 +20,8 @@ GOOD_EVENT = ("ann", "bo", ADD, 1, None)
 
 def decode(*values, needs_time=False, record_time=math.nan, **fields):
     values = [json.dumps(value).encode() if isinstance(value, dict | list) else value for value in values]
-    batch, rejections = Decoder(Fields(**fields), needs_time).decode(values, lambda i: {"offset": i}, record_time)
+    decoder = Decoder(Settings(fields=fields, window=1 if needs_time else None))
+    batch, rejections = decoder.decode(values, lambda i: {"offset": i}, record_time)
     msgspec.json.encode(rejections)  # every rejection can be published
     return listed(batch), rejections
 
@@ -142,7 +143,7 @@ def test_one_record_makes_a_bounded_number_of_rejections():
 
 def test_each_event_gets_its_records_time_and_partition():
     values = [GOOD, b"[%b, 1, %b]" % (GOOD, GOOD), None, b"{}", GOOD]
-    batch, _ = Decoder(Fields()).decode(values, lambda i: {}, [1.0, 2.0, 3.0, 4.0, 5.0], np.arange(5))
+    batch, _ = Decoder(Settings()).decode(values, lambda i: {}, [1.0, 2.0, 3.0, 4.0, 5.0], np.arange(5))
     assert batch.record_time.tolist() == [1, 2, 2, 5]
     assert batch.partition.tolist() == [0, 1, 1, 4]
 
@@ -262,13 +263,37 @@ def test_fuzzed_records_decode_alike_together_alone_and_on_either_path(seed, env
 )
 def test_encoding_is_the_inverse(fields):
     rng = random.Random(0)
-    batch, _ = Decoder(Fields()).decode([json.dumps(random_event(rng)).encode() for _ in range(200)], dict)
+    batch, _ = Decoder(Settings()).decode([json.dumps(random_event(rng)).encode() for _ in range(200)], dict)
     events, rejections = decode(*encode_events(batch, Fields(**fields)), **fields)
     assert events == [(*event[:4], event[4] and pytest.approx(event[4], rel=1e-15)) for event in listed(batch)]
     assert (len(batch), rejections) == (200, [])
 
 
 def test_a_delete_is_never_encoded_as_an_add():
-    batch, _ = Decoder(Fields()).decode([b'{"source": 1, "target": 2, "op": "delete"}'], dict)
+    batch, _ = Decoder(Settings()).decode([b'{"source": 1, "target": 2, "op": "delete"}'], dict)
     with pytest.raises(HopedError, match=r"fields\.op"):
         encode_events(batch, Fields(op=""))
+
+
+def test_types_prefix_each_id_once_and_an_erase_needs_a_full_one():
+    settings = Settings(inputs=[{"input": "a", "types": "user,item"}, {"input": "b", "types": "item,shop"}])
+    ends = [(7, 7), ("user:7", "item:7"), ("user:7", 7), ("item:7", "user:7"), ("", 7), ("x" * limits.ID_BYTES, 7)]
+    values = [{"source": source, "target": target} for source, target in ends]
+    values += [{"op": "erase", "node": node} for node in ("user:7", "shop:a:b", 7, "user:", "urn:7")]
+    decoder = Decoder(settings.for_input(settings.inputs[0]))
+    batch, rejections = decoder.decode([json.dumps(value).encode() for value in values], lambda i: {"offset": i})
+    assert [event[:2] for event in listed(batch)] == [
+        ("user:7", "item:7"),
+        ("user:7", "item:7"),
+        ("user:user:7", "item:7"),
+        ("user:item:7", "item:user:7"),
+        ("user:7", "user:7"),
+        ("shop:a:b", "shop:a:b"),
+    ]
+    assert [rejection.position["offset"] for rejection in rejections] == [4, 5, 8, 9, 10]
+    assert rejections[-1].reason.endswith("as user:ID or item:ID or shop:ID")
+
+
+def test_a_records_weight_is_scaled_before_its_limit_holds():
+    value = b'{"source": 1, "target": 2, "weight": 30000000000000000000}'
+    assert listed(Decoder(Settings(weight_scale=1e-18)).decode([value], dict)[0])[0][3] == pytest.approx(30)

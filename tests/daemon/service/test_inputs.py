@@ -94,6 +94,14 @@ def test_a_lost_state_is_rebuilt_with_an_input_more_but_not_with_one_less(start,
     rig.restart(inputs=BOTH[::-1])
     rig.settle()
     rig.folder.release()
+    rig.folder = StateFolder(tmp_path / "renamed")
+    rig.sources["empty"] = MemoryInput("e")
+    rig.restart(inputs=[{"input": "empty"}, *(entry | {"name": entry["input"].upper()} for entry in BOTH)])
+    rig.settle()
+    rig.folder.release()
+    rig.folder = StateFolder(tmp_path / "without the empty one")
+    rig.restart(inputs=BOTH)
+    rig.folder.release()
     rig.folder = StateFolder(tmp_path / "third")
     with pytest.raises(HopedError, match="hold another input"):
         rig.restart(inputs=BOTH[:1])
@@ -140,8 +148,11 @@ def test_an_input_that_is_down_or_rejected_is_named_and_holds_up_no_other(start)
 
     buys.poll = fail
     wait_for(lambda: rig.daemon.intake.step() and "buys cannot be reached" in view.why_not_ready())
-    views.add([("late", "comer")])
+    rig.refresh()
+    rig.daemon.inputs.each[1].lag = 10**6
+    views.add([("late", "n1")])
     wait_for(lambda: rig.daemon.intake.step() and rig.engine.reader().rows(["late"])[0] >= 0)
+    assert rig.own()["late"]["source"].any()
     inputs = {one.name: (one.events, one.rejected, one.up) for one in view.status().inputs}
     assert inputs == {"views": (401, 100, True), "buys": (5200, 0, False)}
     assert b'hoped_by_input_rejected_total{input="views"} 100' in view.metrics()
@@ -225,3 +236,24 @@ def test_a_bare_erase_on_an_input_without_types_is_reported_if_it_misses(start):
     (rejected,) = (line["value"] for line in rig.settle() if line["topic"] == "rejected")
     assert json.loads(rejected["record"])["node"] == "7" and "after user:" in rejected["reason"]
     assert rig.own().keys() == {"user:7", "item:8"}
+
+
+@pytest.mark.parametrize("keys", [("user_id", "item_id"), ("item_id", "user_id")])
+def test_users_and_items_are_not_merged_across_inputs(start, tmp_path, keys):
+    fields = [{"source": "user_id", "target": "item_id"}, {"source": keys[0], "target": keys[1]}]
+    paths = [write_lines(tmp_path / name, [(1, 10)], ("user_id", "item_id")) for name in ("a.jsonl", "b.jsonl")]
+    inputs = [{"input": path, "fields": own} for path, own in zip(paths, fields, strict=True)]
+    rig = start(file_sources(inputs), inputs=inputs)
+    write_lines(tmp_path / "a.jsonl", [(2, 20)], ("user_id", "item_id"))
+    rig.catch_up()
+    write_lines(tmp_path / "b.jsonl", [(20, 30)], ("user_id", "item_id"))
+    with pytest.raises(HopedError, match=r"b\.jsonl: .* '20' is on both sides"):
+        rig.catch_up()
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_an_erase_in_one_backfill_reaches_another(start, tmp_path, step):
+    edges = write_lines(tmp_path / "edges.jsonl", [("x", "y"), ("y", "z")])
+    erase = write_lines(tmp_path / "erase.jsonl", [("erase", "x")], ("op", "node"))
+    inputs = [{"input": "a", "backfill": edges}, {"input": "b", "backfill": erase}][::step]
+    assert stored_weights(start({"a": MemoryInput("a"), "b": MemoryInput("b")}, inputs=inputs)) == {("y", "z"): 1}

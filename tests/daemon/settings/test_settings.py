@@ -36,6 +36,14 @@ def test_durations(text, seconds):
         ("window = true", "window in .*is no duration"),
         ('refresh_every = "99999999w"', "refresh_every in .*less than"),
         ('[kafka.options]\nssl_password = "x"', "keep secrets out"),
+        ('types = "user"\n[[inputs]]\ninput = "a"', r"^types in [^\n]*like user,item[^\n]*$"),
+        ('inputs = ["a", "b"]', "a table of its own"),
+        ('[inputs]\ninput = "a"', "a table of its own"),
+        ('[[input]]\ninput = "a"\n[[input]]\ninput = "b"', "a table of its own"),
+        ('input = "a"\n[[inputs]]\ninput = "b"', "not both"),
+        ('input = ["kafka://a/t", "kafka://b/t"]', "two inputs are called 't'"),
+        ('input = ["a", "b"]\nbackfill = "c"', "a backfill belongs to one input"),
+        ('[[inputs]]\ninput = "a"\nwieght = 2', r"wieght of input 1 in .*did you mean weight\?"),
         ("dim = 0", "dim in .*greater than or equal to 1"),
         ("dim = ", r"hoped.toml.*line 1"),
         ('half-life = "1d"\nhalf_life = "2d"', "half_life twice"),
@@ -67,3 +75,13 @@ def test_secrets_stay_out_of_files_errors_and_reprs(toml, monkeypatch):
     settings = load_settings()
     assert settings.kafka.password.get_secret_value() == "s3cret"
     assert "s3cret" not in f"{refusal.value} {settings!r}"
+
+
+def test_inputs_inherit_from_the_top_whichever_layer_gives_them(toml, monkeypatch):
+    path = toml('types = "user,item"\n[fields]\nsource = "u"\ntime = "at"')
+    monkeypatch.setenv("HOPED_INPUTS", '[{"input": "a"}, {"input": "b", "types": "none", "fields": {"source": "v"}}]')
+    own = [(entry.types, entry.fields.source, entry.fields.time) for entry in load_settings(path).all_inputs]
+    assert own == [("user,item", "u", "at"), ("none", "v", "at")]
+    monkeypatch.delenv("HOPED_INPUTS")
+    inputs = load_settings(path, input=["kafka://h/views", "./b.csv"]).all_inputs
+    assert [(entry.label, entry.types) for entry in inputs] == [("views", "user,item"), ("b.csv", "user,item")]

@@ -40,7 +40,7 @@ class _NoRedirects(HTTPRedirectHandler):
 
 
 def read_token(settings: KafkaSettings) -> Lease:
-    token = secret(None, settings.oauth_token_file, "oauth_token").strip()
+    token = secret(None, settings.oauth_token_file, "kafka.oauth_token").strip()
     if not re.match(_TOKEN, token):
         raise HopedError(f"kafka.oauth_token_file {settings.oauth_token_file} must hold a bearer token, and no more")
     return Lease(token)
@@ -48,7 +48,7 @@ def read_token(settings: KafkaSettings) -> Lease:
 
 def request_token(settings: KafkaSettings) -> Lease:
     place = f"the token endpoint {settings.oauth_token_url}"
-    client_secret = secret(settings.oauth_client_secret, settings.oauth_client_secret_file, "oauth_client_secret")
+    client_secret = secret(settings.oauth_client_secret, settings.oauth_client_secret_file, "kafka.oauth_client_secret")
     try:
         status, body = _post(settings, client_secret)
     except (OSError, HTTPException) as error:
