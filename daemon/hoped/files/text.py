@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
+import numpy as np
 import pyarrow as pa
 
 from hoped.ingest import limits
@@ -57,7 +58,7 @@ def blocks(stream: BinaryIO) -> Iterator[TextBlock]:
                 raise FileFaultError(f"line {line + text.count(chr(10), 0, error.start)}", _NOT_TEXT) from None
             if (zero := data.find(0)) >= 0:
                 raise FileFaultError(f"line {line + data.count(10, 0, zero)}", f"a zero byte, so it is {_NOT_TEXT}")
-            count = data.count(10)
+            count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))  # several times as fast as `count`
             if len(data) - data.rfind(10, 0, -1) - 2 > limits.RECORD_BYTES:
                 raise FileFaultError(f"line {line + count - 1}", f"over the limit of {limits.RECORD_BYTES} bytes")
             yield TextBlock(line, data)
