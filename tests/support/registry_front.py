@@ -5,6 +5,7 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from hoped.kafka.registry import Registry
 from tests.support.registry import writer
 
 
@@ -35,6 +36,7 @@ class Front:
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
+        Registry.answered.discard(self.url)  # an earlier test may have had this port
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()

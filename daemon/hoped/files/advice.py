@@ -21,6 +21,7 @@ def adjacency_list(separator: str | None) -> str:
     option = f"-F {shlex.quote(separator)} " if separator else ""
     program = (
         'BEGIN {print "source\\ttarget"} '
+        '/ \\{/ {print "this is a multiline adjacency list: use NetworkX" > "/dev/stderr"; exit 1} '
         '!/^[#%]/ {sub(/:$/, "", $1); for (i = 2; i <= NF; i++) if ($i != "") print $1 "\\t" $i}'
     )
     line = f"awk {option}'{program}' {FILE} > converted.tsv"

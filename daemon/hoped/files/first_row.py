@@ -11,7 +11,6 @@ from hoped.settings import Settings
 NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _CODE = re.compile(r"[\d@]")
 _LIKE_A_NAME = re.compile(r"[^\d@]+\d?")
-_ID_NAME = re.compile(r"[_ ](id|ID)$|[a-z]I[dD]$")
 
 
 def first_is_header(first: list[str], rest: list[list[str]], settings: Settings) -> bool:
@@ -31,7 +30,7 @@ def first_is_header(first: list[str], rest: list[list[str]], settings: Settings)
     if is_known:
         in_doubt = bool(measures) or (usual and not settings.columns)
     else:
-        has_a_name = any(first[end][-1].isalpha() for end in with_name) or all(map(_ID_NAME.search, pair))
+        has_a_name = any(first[end][-1].isalpha() for end in with_name)
         in_doubt = has_a_name or _stands_out(first, rest) or _stands_alone(first, ids, rest, ends)
     widths = {len(row) for row in rest}
     has_counts = all(map(str.isdecimal, first)) and len(rest) > 1 and len(widths) == 1 and len(first) not in widths
@@ -40,6 +39,14 @@ def first_is_header(first: list[str], rest: list[list[str]], settings: Settings)
             f"{shown(first)} could be a header or an edge; give --header for a header, or --no-header for an edge"
         )
     return False
+
+
+def is_edge(rows: list[list[str]], settings: Settings) -> bool:
+    """Whether the first row is one beyond doubt, whatever `--header` says."""
+    try:
+        return not first_is_header(rows[0], rows[1:], settings.model_copy(update={"header": None}))
+    except ValueError:
+        return False
 
 
 def has_kin(name: str, ids: Iterable[str]) -> bool:

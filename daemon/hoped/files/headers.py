@@ -27,8 +27,8 @@ _VAGUE = [
     for source, target in (("start", "end"), ("head", "tail"), ("subject", "object"))
 ]
 _USERS_AND_ITEMS = [("user", "item"), ("userid", "itemid"), ("userid", "movieid"), ("userid", "productid")]
-_NEO4J_END = re.compile(r".*:(START|END)_ID(?:\((.+)\))?")
-_PROPERTY_TYPE = re.compile(r":(byte|short|int|long|float|double|string|(local)?date(time)?)(\(single\))?$")
+_NEO4J_END = re.compile(r".*:(START|END)_ID(?:\((.+)\))?(?:\{.*\})?")
+_PROPERTY_TYPE = re.compile(r":(byte|short|int|long|float|double|string|token|(local)?date(time)?)(\(single\))?$")
 
 
 def columns_of(names: Sequence[str], width: int, settings: Settings) -> PartColumns:
@@ -98,7 +98,7 @@ def kinds_in_header(source: str, target: str) -> str | None:
     spaces = [(found := _NEO4J_END.fullmatch(name)) and found[2] for name in (source, target)]
     if spaces[0] != spaces[1] and all(map(_NEO4J_END.fullmatch, (source, target))):
         return ",".join(re.sub(r"[^\w.-]", "_", space or "node")[:64] for space in spaces)
-    return kinds_named(source, target)
+    return kinds_named(*(_PROPERTY_TYPE.sub("", name[:100].casefold()) for name in (source, target)))
 
 
 def _header_columns(names: Sequence[str], fields: Fields) -> PartColumns:

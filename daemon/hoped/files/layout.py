@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from hoped.files.advice import ask_for_columns, refuse_matrix
-from hoped.files.first_row import NUMBER, first_is_header, has_kin
+from hoped.files.first_row import NUMBER, first_is_header, has_kin, is_edge
 from hoped.files.headers import ENDS, as_option, columns_of, is_header, listed_columns
 from hoped.files.rows import PartColumns
 from hoped.files.text import FileFaultError, TextBlock
@@ -100,8 +100,13 @@ def layout_of(block: TextBlock, suffix: str, settings: Settings) -> Layout | Non
         names = _unmarked_cells(above[-1], separator) if above else []
         if len(names) != len(rows[0]) or not is_header(names, settings.fields) or is_header(rows[0], settings.fields):
             _check_top(dict(zip(unmarked, rows[:_TITLE_ROWS], strict=False)), settings)
-            names = rows.pop(0) if first_is_header(rows[0], rows[1:], settings) else []
-            start += bool(names)
+            # A line like #Drug,Gene above edges of text is the first row, though it looks like a comment.
+            marked = cells(above[-1], separator) if above and not _PLAIN_COMMENT.match(above[-1]) else []
+            if len(marked) == len(rows[0]) and not NUMBER.fullmatch(rows[0][0]) and is_edge(rows, settings):
+                names = names if first_is_header(marked, rows, settings) else []
+            else:
+                names = rows.pop(0) if first_is_header(rows[0], rows[1:], settings) else []
+                start += bool(names)
         width, open_ended, column_of = _columns(names, rows, separator, settings)
     except ValueError as error:
         raise FileFaultError(f"line {min(unmarked)}", str(error)) from None
@@ -194,7 +199,7 @@ def _columns(
     longer = bool(names and rows) and all(any(row[len(names) :]) for row in rows)
     width = min(map(len, rows)) if longer else width
     column_of = columns_of(names, width, settings)
-    if longer and not settings.columns and width == len(names) + 1 and len({row[0] for row in rows}) == len(rows):
+    if longer and not settings.columns and width == len(names) + 1:
         shifted = {part: column + 1 for part, column in column_of.items()}
         raise ValueError(
             f"the rows have one more cell than the header; give {as_option(shifted)} if the first is a row's name, "

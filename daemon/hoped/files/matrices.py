@@ -20,7 +20,7 @@ from hoped.settings import Settings
 
 _BATCH_ROWS = 2**18
 _BANNER = re.compile(rb"((?:[ \t]*(?:%.*)?\n)*?)[ \t]*%%?MatrixMarket([ \t]+matrix\s.*\n)", re.IGNORECASE)
-_COMMA = re.compile(rb"^[^%\n]*,", re.MULTILINE)
+_MISREAD = re.compile(rb"^[^%\n]*[,dD]", re.MULTILINE)
 _NAMES = ("row", "column", "value")
 
 
@@ -28,13 +28,14 @@ def matrix_market_table(first: TextBlock, later: Iterator[TextBlock], settings: 
     """None unless the comments at the top hold the format's banner."""
     if not (top := _BANNER.match(first.data)):
         return None
-    # SciPy wants the banner first. It would read 2 for 2,5, and for 2.5 among integers.
+    # SciPy wants the banner first. It would read 2 for 2,5, for Fortran's 2D+01, and for 2.5 among integers.
     banner = b"%%MatrixMarket" + top[2].lower().replace(b"integer", b"real") + b"%\n" * top[1].count(b"\n")
     with tempfile.NamedTemporaryFile() as file:
         for block in chain([TextBlock(1, banner + first.data[top.end() :])], later):
-            if b"," in block.data and (comma := _COMMA.search(block.data)):
-                line = block.first_line + block.data.count(b"\n", 0, comma.start())
-                raise FileFaultError(f"line {line}", "Matrix Market has spaces between numbers, and decimal points")
+            if any(sign in block.data for sign in b",dD") and (found := _MISREAD.search(block.data)):
+                line = block.first_line + block.data.count(b"\n", 0, found.start())
+                reason = "Matrix Market has spaces between numbers, decimal points, and E before an exponent"
+                raise FileFaultError(f"line {line}", reason)
             file.write(block.data)
         file.flush()
         try:

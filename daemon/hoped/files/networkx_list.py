@@ -13,7 +13,7 @@ from hoped.files.text import TextBlock
 from hoped.ingest.values import shown
 from hoped.settings import Settings
 
-_START = re.compile(rb"(?:(?:#.*)?\n)*+.+?([ ,;|\t])\{(?:'.*)?\}[ \t]*\n")
+_START = re.compile(rb"(?:(?:#.*)?\n)*+.+?(, |[ ,;|\t])\{(?:'.*)?\}[ \t]*\n")
 
 
 def networkx_table(first: TextBlock, text: Iterator[TextBlock], settings: Settings) -> Table | None:

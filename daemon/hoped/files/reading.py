@@ -60,7 +60,7 @@ def read_edges(
     for part, size in zip(parts, sizes, strict=True):
         with _opened(part) as raw, ExitStack() as stack:
             content = _content(raw, part, stack, settings, passes_time_on)
-            for run in content.runs if content else ():
+            for run in whole.runs_of(content, part) if content else ():
                 assert content
                 batch = whole.accept(run, content, part)
                 if progress and size:
@@ -146,9 +146,20 @@ class _Input:
     def __init__(self, path: Path, parts: int, settings: Settings, passes_time_on: bool) -> None:
         self._path, self._parts, self._settings = path, parts, settings
         self._doubts_dates = dates.are_doubted(settings.fields, settings.needs_time or passes_time_on)
-        self._first: tuple[Path, str] | None = None  # the first part with events, and its columns
+        self._first: tuple[Path, str] | None = None  # the first part, and its columns
+        self._has_events = False
         self._two_kinds = TwoKinds()
         self._skipped, self._first_skipped = 0, ""
+
+    def runs_of(self, content: Content, part: Path) -> Iterator[Run]:
+        """A part without rows counts too, since it may hold the header of the others."""
+        self._first = first, columns = self._first or (part, content.columns)
+        if content.columns != columns:
+            raise HopedError(
+                f"{part} has {content.columns}, but {first} has {columns}; choose files that are alike with a "
+                "pattern. If only one has the header, join them with cat, that one first, and give - as the file"
+            )
+        return content.runs
 
     def accept(self, run: Run, content: Content, part: Path) -> EventBatch:
         if run.fault and not self._settings.skip_bad_rows:
@@ -158,13 +169,8 @@ class _Input:
         self._skipped += run.unusable
         if not len(run.batch):
             return run.batch
-        if self._first is None:
+        if not self._has_events:
             self._start(run, content, part)
-        elif content.columns != self._first[1]:
-            raise HopedError(
-                f"{part} has {content.columns}, but {self._first[0]} has {self._first[1]}; choose files that are "
-                "alike with a pattern. If only the first has the header, join them with cat, and give - as the file"
-            )
         if content.kinds and self._settings.types is None:
             self._two_kinds.check(run.batch, _named(self._path), content.kinds)
         if run.undirected is None or self._settings.undirected or not run.undirected.any():
@@ -173,13 +179,13 @@ class _Input:
 
     def finish(self) -> None:
         skipped = f"{self._skipped:,} unusable row{'s' * (self._skipped > 1)}; the first is {self._first_skipped}"
-        if self._first is None:
+        if not self._has_events:
             raise HopedError(f"{_named(self._path)} holds no edges" + f", but {skipped}" * bool(self._skipped))
         if self._skipped:
             log.warning("skipped %s", skipped)
 
     def _start(self, run: Run, content: Content, part: Path) -> None:
-        self._first, name = (part, content.columns), _named(self._path)
+        self._has_events, name = True, _named(self._path)
         files = f"{self._parts:,} files of " * (self._parts > 1)
         remark = content.remark
         if run.undirected is not None and run.undirected.any():

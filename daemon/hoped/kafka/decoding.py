@@ -50,7 +50,7 @@ class TopicDecoder:
         if (records := _joined(self._kept, fresh)) is None:
             return _NO_EVENTS, []
         if not self.is_stuck:
-            self._schemas.tidy()
+            self._schemas.tidy(more_records=fresh is not None)
         self._kept, self.is_stuck = records, True
         schemas = self._schemas.get(headers_in(records.values))
         keys = self._row_keys(records, schemas)

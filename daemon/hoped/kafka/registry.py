@@ -5,7 +5,7 @@ import ssl
 from collections.abc import Sequence
 from contextlib import suppress
 from http.client import HTTPException
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 from urllib import request
 from urllib.error import URLError
 from urllib.parse import quote
@@ -52,10 +52,11 @@ class Registry:
     """Raises `UnavailableError` in an outage. A fault that looks like a wrong setting is a `HopedError` until the
     registry has answered once, and an outage from then on: a proxy is being replaced, or a password renewed."""
 
+    answered: ClassVar[set[str]] = set()  # the URLs, for the clients of all inputs
+
     def __init__(self, settings: RegistrySettings) -> None:
         self.url = str(settings.schema_registry)
         self._settings = settings
-        self._has_answered = False
         self._opener()  # a file that cannot be read stops the start
 
     def schema(self, schema_id: int) -> Schema:
@@ -84,7 +85,8 @@ class Registry:
             raise NoSchemaError(f"is over the limit of {MOST_BYTES} bytes")
         with suppress(ValueError, RecursionError):
             if status == 200:
-                answer, self._has_answered = msgspec.json.decode(body, type=_Answer), True
+                answer = msgspec.json.decode(body, type=_Answer)
+                self.answered.add(self.url)
                 return answer
             if status == 404 and msgspec.json.decode(body, type=_Refusal).error_code in _NOT_FOUND:
                 raise NoSchemaError(if_not_found)
@@ -112,7 +114,7 @@ class Registry:
             raise UnavailableError(fault + (str(cause) if isinstance(cause, OSError) else "no HTTP answer")) from None
 
     def _misfit(self, message: str) -> HopedError:
-        return (UnavailableError if self._has_answered else HopedError)(message)
+        return (UnavailableError if self.url in self.answered else HopedError)(message)
 
     def _opener(self) -> request.OpenerDirector:
         """Reads the files each time, to pick up renewed secrets. It has no handler that would follow a redirect."""

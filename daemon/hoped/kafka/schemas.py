@@ -26,7 +26,7 @@ class _Entry(NamedTuple):
 
 class SchemaCache:
     def __init__(self, settings: Settings) -> None:
-        self._fields = settings.fields
+        self._fields, self._rejected = settings.fields, settings.reject_schema_ids
         self._registry = Registry(settings) if settings.schema_registry else None
         self._entries: OrderedDict[bytes, _Entry] = OrderedDict()
         self._fetch: tuple[bytes, Future[_Entry]] | None = None
@@ -47,10 +47,15 @@ class SchemaCache:
             entries.move_to_end(header)
         return {header: entries[header].schema for header in headers}
 
-    def tidy(self) -> None:
-        """Between batches only, so that each repeated `get` comes further than the last."""
-        for header in [header for header, entry in self._entries.items() if entry.expires < time.monotonic()]:
-            del self._entries[header]
+    def tidy(self, more_records: bool) -> None:
+        """Between batches only, so that each repeated `get` comes further than the last.
+
+        More records may decide the fate of one without a schema, so its id is then asked for again.
+        """
+        for header, entry in list(self._entries.items()):
+            is_doubted = more_records and entry.expires < inf and schema_id(header) not in self._rejected
+            if is_doubted or entry.expires < time.monotonic():
+                del self._entries[header]
         while len(self._entries) > MOST_SCHEMAS:
             self._entries.popitem(last=False)
 

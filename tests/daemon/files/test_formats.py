@@ -51,8 +51,9 @@ def written(write, *arguments, **options):
         ("~id,~from,~to,~label,weight:Double(single)", "e,{},{},pays,{}"),
         ("Source,Target,Type,Id,Label,Weight", "{},{},Directed,0,,{}"),
         ("src,dst,weight,features", "{},{},{},0.5,0.25,0.1"),
-        ("src dst weight features", "{} {} {} 0.5 0.25"),
+        ("src dst weight features", "{} {} {} 0.5 0.25 0.1"),
         ("src,dst,weight", "{},{},{},x,y"),
+        ("# by NetworkX", "{}, {}, {{'weight': {}}}"),
         ("# by NetworkX", "{} {} {{'color': 'red, dark', 'weight': np.float64({}), 'max_weight': 9}} "),
     ],
 )
@@ -208,3 +209,31 @@ def test_a_name_with_brackets_is_a_file_before_it_is_a_pattern(read, tmp_path):
     assert len(read("a,b\n", "edges[1].csv")) == 1
     with pytest.raises(HopedError, match="matches no files"):
         list(read_edges(tmp_path / "*.tsv", Settings()))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("source,target,weight\n0,10,11,3\n1,11,12,4\n0,12,10,5\n", "--columns skip,source,target,weight"),
+        (":START_ID(User){id-type:long},:END_ID(Film){id-type:long}\n1,1\n", "--types User,Film"),
+        ("user_id:token\titem_id:token\n1\t1\n", "--types user,item"),
+        ("%%MatrixMarket matrix coordinate real general\n3 3 1\n1 2 7.0D+01\n", "line 3: .* E before an exponent"),
+    ],
+)
+def test_what_would_be_misread_is_refused(read, content, message):
+    with pytest.raises(HopedError, match=message):
+        read(content)
+
+
+def test_a_header_that_starts_like_a_hashtag_is_asked_about_and_costs_no_edge(read):
+    content = "#Drug\tGene\n" + "".join(f"DB{n % 3}\tP{n}\n" for n in range(9))
+    with pytest.raises(HopedError, match="could be a header or an edge"):
+        read(content)
+    assert (len(read(content, header=True)), len(read(content, header=False))) == (9, 10)
+
+
+def test_a_part_that_is_only_a_header_is_not_passed_over(tmp_path):
+    (tmp_path / "header.csv").write_text(":END_ID,:START_ID\n")
+    (tmp_path / "part.csv").write_text("1,2\n2,3\n")
+    with pytest.raises(HopedError, match="join them with cat"):
+        list(read_edges(tmp_path, Settings()))

@@ -380,3 +380,18 @@ def test_the_registry_client_loads_no_numba():
     subprocess.run(
         [sys.executable, "-c", "import sys, hoped.kafka.registry; assert 'numba' not in sys.modules"], check=True
     )
+
+
+def test_a_registry_that_has_answered_one_input_is_waited_for_by_another(front):
+    records = edges(front.writer(EDGE))
+    assert Topic(front).read(*records)
+    front.fault = 401, "", {}
+    with pytest.raises(UnavailableError):
+        Topic(front).read(*records)
+
+
+def test_an_id_that_was_unknown_a_moment_ago_is_asked_for_again_before_its_records_stop_the_input(front):
+    topic, (first, *others) = Topic(front), edges(writer(1, EDGE), 6)
+    assert topic.read(first) == []
+    front.register(EDGE)
+    assert len(topic.read(*others)) == 6
