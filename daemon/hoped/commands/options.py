@@ -45,7 +45,7 @@ Columns = Annotated[
 Header = Annotated[bool | None, _flag("--header/--no-header", "Whether a file's first row is a header, if in doubt.")]
 Separator = Annotated[str | None, _value("SIGN", "What separates a file's columns, such as ';', '::', tab or space.")]
 SkipBadRows = Annotated[bool | None, _flag("--skip-bad-rows", "Leave out a file's unusable rows, and count them.")]
-WeightScale = Annotated[float | None, _value("X", "Multiply a table's weights by this, such as 1e-18 for wei.")]
+WeightScale = Annotated[float | None, _value("X", "Multiply each weight by this, such as 1e-18 for wei.")]
 
 Types = Annotated[
     str | None, _value("KINDS", "The kinds of source and target, such as user,item. Ids become user:7 and item:7.")

@@ -38,7 +38,7 @@ from hoped.graph.kernels import IN, OUT
 from hoped.graph.storage import copy_buffers, graph_to_arrays
 from hoped.metrics import Metrics
 from hoped.model.events import ERASE, EventBatch
-from hoped.model.records import BACKFILL, RefreshRecord, RejectedRecord
+from hoped.model.records import RefreshRecord, RejectedRecord
 from hoped.model.source import Position
 from hoped.settings import Settings
 from hoped.vectors.table import VectorTable
@@ -122,10 +122,8 @@ class Engine:
     @property
     def size(self) -> GraphSize:
         graph = self._graph
-        rows, table_rows = (
-            graph.nodes if graph.oversized else graph.rows,
-            sum(len(own.table or ()) for own in graph.inputs),
-        )
+        rows = graph.nodes if graph.oversized else graph.rows
+        table_rows = sum(len(own.table or ()) for own in graph.inputs)
         return GraphSize(graph.nodes, graph.edges, rows, table_rows, graph.edge_parts)
 
     @property
@@ -216,8 +214,7 @@ class Engine:
 
     def note_backfill(self, number: int) -> None:
         with self._lock:
-            self._state = self._state.with_input(number, backfilled=True)
-            self._note_origin(BACKFILL)
+            self._state = self._state.after_backfill(number)
 
     def apply(
         self,
@@ -233,11 +230,7 @@ class Engine:
         with self._lock:
             rows, folded = self._change(batch, number, waiting) if len(batch) else (np.zeros(0, np.int64), True)
             if position is not None:
-                rejected = self._state.by_input[number].rejected + len(rejections)
-                self._state = self._state.with_input(number, position=dict(position), rejected=rejected)
-                self._update(rejected=self._state.rejected + len(rejections))
-                if self._state.by_input[number].events or len(self._state.by_input) == 1:
-                    self._note_origin(position.get("topic_id"))
+                self._state = self._state.after_delivery(number, position, len(rejections))
             if self._listener and (len(batch) or rejections):
                 awaited = None if folded else self._state.events
                 self._listener(Applied(*self._changed_nodes(rows), rejections, arrivals, awaited))
@@ -345,15 +338,10 @@ class Engine:
     def _update(self, **changes: Any) -> None:
         self._state = replace(self._state, **changes)
 
-    def _note_origin(self, name: str | None) -> None:
-        if name and name not in self._state.inputs:
-            self._update(inputs=(*self._state.inputs, name))
-
     def _change(self, batch: EventBatch, number: int, waiting: int) -> tuple[Rows, bool]:
         """Returns the rows whose live vectors changed, and whether those show all the events."""
-        changes, state = self._graph.apply(batch, number), self._state
-        self._state = state.with_input(number, events=state.by_input[number].events + len(batch))
-        self._update(events=state.events + len(batch), revision=state.revision + 1)
+        changes = self._graph.apply(batch, number)
+        self._state = self._state.after_events(number, len(batch))
         if ERASE in batch.op:
             self._update(has_erased=True)
             self._unseat_gone()

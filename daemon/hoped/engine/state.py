@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from hoped.engine.inputs import InputState
 from hoped.engine.results import Precedent
-from hoped.model.records import RefreshRecord
+from hoped.model.records import BACKFILL, RefreshRecord
+from hoped.model.source import Position
 
 
 class EngineState(Struct, kw_only=True, frozen=True):
@@ -51,9 +52,20 @@ class EngineState(Struct, kw_only=True, frozen=True):
             return named[0].offsets
         return {f"{one.name}/{part}": offset for one in named for part, offset in one.offsets.items()}
 
-    def with_input(self, number: int, **changes: object) -> EngineState:
-        before = self.by_input
-        return replace(self, by_input=(*before[:number], replace(before[number], **changes), *before[number + 1 :]))
+    def after_events(self, number: int, count: int) -> EngineState:
+        """Of the input with this number, as below."""
+        state = self._with_input(number, events=self.by_input[number].events + count)
+        return replace(state, events=self.events + count, revision=self.revision + 1)
+
+    def after_delivery(self, number: int, position: Position, rejected: int) -> EngineState:
+        """One of several topics counts as an origin only once it has given events, so that it can be dropped."""
+        own = self.by_input[number]
+        state = self._with_input(number, position=dict(position), rejected=own.rejected + rejected)
+        origin = position.get("topic_id") if own.events or len(self.by_input) == 1 else None
+        return replace(state, rejected=self.rejected + rejected)._with_origin(origin)
+
+    def after_backfill(self, number: int) -> EngineState:
+        return self._with_input(number, backfilled=True)._with_origin(BACKFILL)
 
     def continuing(self, precedent: Precedent) -> EngineState:
         """Versions, epochs and slot tables never fall. An epoch goes on only if it is known to fit."""
@@ -67,3 +79,10 @@ class EngineState(Struct, kw_only=True, frozen=True):
                 state, version=max(self.version, precedent.version), revision=self.revision + 1, realign=True
             )
         return state
+
+    def _with_input(self, number: int, **changes: object) -> EngineState:
+        before = self.by_input
+        return replace(self, by_input=(*before[:number], replace(before[number], **changes), *before[number + 1 :]))
+
+    def _with_origin(self, name: str | None) -> EngineState:
+        return replace(self, inputs=(*self.inputs, name)) if name and name not in self.inputs else self

@@ -18,7 +18,8 @@ from hoped.files.parts import STANDARD_INPUT, is_pattern, parts_of
 from hoped.files.reading import log_understood, read_edges
 from hoped.ingest import dates, limits
 from hoped.ingest.columns import id_offsets, rows_of
-from hoped.ingest.decode import Decoder, excerpt
+from hoped.ingest.decode import Decoder
+from hoped.ingest.rejections import excerpt
 from hoped.model.events import ADD, EventBatch
 from hoped.model.records import RejectedRecord
 from hoped.model.source import Delivery, Position

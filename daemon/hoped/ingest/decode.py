@@ -19,13 +19,11 @@ from hoped.ingest.columns import PARTS, Column, Problems, checked, rows_of
 from hoped.ingest.connect import FLATTENED, Wrapped, wrapped
 from hoped.ingest.debezium import ChangeReader, is_flattened, row_of
 from hoped.ingest.mapping import RawEvent, find, raw_event, unread_keys
-from hoped.ingest.rejections import NULL, Fault, excerpt, rejections_of
+from hoped.ingest.rejections import NULL, Fault, rejections_of
 from hoped.ingest.values import listed
 from hoped.model.events import ADD, DELETE, NO_ID, TABLE_ROW, EventBatch, RowFlag
 from hoped.model.records import RejectedRecord
 from hoped.settings import Settings
-
-__all__ = ["Decoder", "excerpt", "load"]
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import msgspec
 
 from hoped.errors import HopedError, UnavailableError
-from hoped.kafka.settings import secret
+from hoped.kafka.settings import secret, tls_context
 from hoped.settings.registry import RegistrySettings
 
 MOST_BYTES = 4 << 20  # of a schema with all that it refers to
@@ -122,7 +122,9 @@ class Registry:
         opener.add_handler(request.ProxyHandler())
         opener.add_handler(request.HTTPHandler())
         if self.url.startswith("https:"):
-            opener.add_handler(request.HTTPSHandler(context=self._tls_context()))
+            client = settings.schema_registry_cert_file, settings.schema_registry_key_file
+            context = tls_context("schema_registry_", settings.schema_registry_ca_file, *client, {})
+            opener.add_handler(request.HTTPSHandler(context=context))
         opener.addheaders = [("Accept", _ACCEPT), ("User-Agent", "hoped")]
         if username := settings.schema_registry_username:
             password = secret(
@@ -131,18 +133,3 @@ class Registry:
             login = base64.b64encode(f"{username}:{password}".encode()).decode()
             opener.addheaders.append(("Authorization", f"Basic {login}"))
         return opener
-
-    def _tls_context(self) -> ssl.SSLContext:
-        settings, context = self._settings, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        place = f"schema_registry_ca_file {settings.schema_registry_ca_file}"
-        try:
-            if settings.schema_registry_ca_file:
-                context.load_verify_locations(settings.schema_registry_ca_file)
-            else:
-                context.load_default_certs()
-            if certificate := settings.schema_registry_cert_file:
-                place = f"schema_registry_cert_file {certificate} with its key, which must not be encrypted"
-                context.load_cert_chain(certificate, settings.schema_registry_key_file, "")
-        except OSError as error:
-            raise HopedError(f"cannot load {place}: {error}") from None
-        return context

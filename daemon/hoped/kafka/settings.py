@@ -3,6 +3,7 @@
 import difflib
 import logging
 import ssl
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -67,9 +68,10 @@ def checked_options(settings: KafkaSettings) -> dict[str, Any]:
 
 def security_config(settings: KafkaSettings, options: dict[str, Any]) -> dict[str, Any]:
     """Reads the files each time, so that a reconnection picks up renewed secrets."""
+    files = settings.ca_file, settings.cert_file, settings.key_file
     return {
         "security_protocol": settings.security_protocol,
-        "ssl_context": _tls_context(settings, options) if settings.uses_tls else None,
+        "ssl_context": tls_context("kafka.", *files, options) if settings.uses_tls else None,
         "sasl_mechanism": settings.sasl_mechanism,
         "sasl_plain_username": settings.username,
         "sasl_plain_password": secret(settings.password, settings.password_file, "kafka.password") or None,
@@ -91,19 +93,24 @@ def secret(value: SecretStr | None, file: Path | None, name: str) -> str:
     return text
 
 
-def _tls_context(settings: KafkaSettings, options: dict[str, Any]) -> ssl.SSLContext:
+def tls_context(
+    prefix: str, ca_file: Path | None, cert_file: Path | None, key_file: Path | None, options: Mapping[str, Any]
+) -> ssl.SSLContext:
+    """From the settings whose names start with `prefix`, and kafka-python's `ssl_*` options."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = options.get("ssl_check_hostname", True)
-    place = f"kafka.ca_file {settings.ca_file}"
+    place = f"{prefix}ca_file {ca_file}"
     try:
-        if settings.ca_file:
-            context.load_verify_locations(settings.ca_file)
+        if ca_file:
+            context.load_verify_locations(ca_file)
         else:
             context.load_default_certs()
-        if settings.cert_file:
-            place = f"kafka.cert_file {settings.cert_file} with the key in {settings.key_file or 'the same file'}"
+        if cert_file:
+            place = f"{prefix}cert_file {cert_file} with the key in {key_file or 'the same file'}"
+            if "ssl_password" not in options:
+                place += ", read as not encrypted"
             # With no password at all, OpenSSL would prompt for that of an encrypted key.
-            context.load_cert_chain(settings.cert_file, settings.key_file, str(options.get("ssl_password", "")))
+            context.load_cert_chain(cert_file, key_file, str(options.get("ssl_password", "")))
         if revoked := options.get("ssl_crlfile"):
             place = f"the option ssl_crlfile {revoked}"
             context.load_verify_locations(revoked)
